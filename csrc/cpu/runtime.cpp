@@ -1,0 +1,40 @@
+#include "runtime.h"
+
+#include <algorithm>
+#include <atomic>
+#include <memory>
+
+#ifdef __linux__
+#include <sys/mman.h>
+#endif
+
+namespace cvcs::cpu {
+
+void run_tasks(int64_t tasks, int threads, size_t scratch_bytes, Task task, const void* body) {
+  struct alignas(64) CacheLine {
+    char bytes[64];
+  };
+  // A smaller team would make OpenMP end and restart threads that torch is about to use again.
+  threads = tasks > 1 ? std::max(threads, 1) : 1;
+  const int64_t workers = std::min<int64_t>(threads, tasks);
+  const size_t lines = scratch_bytes / sizeof(CacheLine) + 1;
+  // Allocated out here because an exception must not leave a parallel region.
+  const std::unique_ptr<CacheLine[]> scratch(new CacheLine[lines * workers]);
+  std::atomic<int64_t> next_worker{0}, next_task{0};
+
+#pragma omp parallel num_threads(threads) if (threads > 1)
+  if (const int64_t worker = next_worker++; worker < workers) {
+    for (int64_t mine; (mine = next_task++) < tasks;) task(body, mine, &scratch[lines * worker]);
+  }
+}
+
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr uintptr_t kHugePage = 2 << 20;
+  const uintptr_t first = (uintptr_t(data) + kHugePage - 1) / kHugePage * kHugePage;
+  const uintptr_t last = (uintptr_t(data) + bytes) / kHugePage * kHugePage;
+  if (data && first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
+#endif
+}
+
+}  // namespace cvcs::cpu

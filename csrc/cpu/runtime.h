@@ -1,0 +1,27 @@
+// Threads and memory for the CPU kernels. Built once, for the baseline instruction set.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "../problem.h"
+
+namespace cvcs::cpu {
+
+using Task = void (*)(const void* body, int64_t task, void* scratch);
+
+void run_tasks(int64_t tasks, int threads, size_t scratch_bytes, Task task, const void* body);
+
+// Calls `body(task, scratch)` for each task, in any order. `scratch` is the thread's own.
+template <class Body>
+CVCS_INLINE void parallel_for(int64_t tasks, int threads, size_t scratch_bytes, const Body& body) {
+  const Task call = [](const void* erased, int64_t task, void* scratch) {
+    (*static_cast<const Body*>(erased))(task, scratch);
+  };
+  run_tasks(tasks, threads, scratch_bytes, call, &body);
+}
+
+// Call before filling a fresh buffer: faulting it in 4 KiB at a time takes longer than the kernel.
+void prefer_huge_pages(void* data, size_t bytes);
+
+}  // namespace cvcs::cpu

@@ -1,0 +1,156 @@
+// What Python hands to the kernels, and the four kernels that every native backend provides.
+//
+// Axes: B batch, P planes, V views, C channels, H×W feature map, h×w ground grid.
+// `T` is the features' type. `Real` is double where T is double, and float otherwise.
+// Nothing is checked on this side: cvcs_fast/ops/problem.py does that.
+#pragma once
+
+#include <cstdint>
+
+#ifdef __CUDACC__
+#define CVCS_INLINE __host__ __device__ __forceinline__
+#define CVCS_KERNEL_INLINE __device__ __forceinline__
+#else
+// Always inlined, so that no copy built for one instruction set is linked into another.
+#define CVCS_INLINE inline __attribute__((always_inline))
+#define CVCS_KERNEL_INLINE CVCS_INLINE
+#endif
+
+namespace cvcs {
+
+constexpr int kMaxViews = 255;  // the winning view of each output value is kept in a byte
+
+enum class Dtype { Float32, Float16, BFloat16, Float64 };
+enum class Reduce { Max, Sum, Mean, None };
+
+struct MapSize {
+  int64_t height, width;
+
+  CVCS_INLINE int64_t pixels() const { return height * width; }
+};
+
+// One h×w slice of the output. It fuses all views, or under Reduce::None holds a single one.
+struct Layer {
+  int64_t sample;  // b
+  int64_t plane;   // b·P + p
+  int first_view;
+};
+
+struct Problem {
+  Dtype dtype;
+  Reduce reduce;
+  int64_t batch, planes, channels;
+  int views, noise_views;
+  MapSize grid, feature_map, score_map;
+
+  const double* cameras;  // [B or 1, V, kCameraColumns]
+  const double* basis;    // [B or 1, P, 3, 3]: origin, row step, column step
+  bool cameras_per_sample, basis_per_sample;
+
+  const void* features;  // T [B, V, H, W, C], channels adjacent; null if there are none
+  int64_t sample_stride, view_stride, row_stride, pixel_stride;
+
+  const void* scores;     // Real [B, V, H', W'], or null
+  const void* weights;    // Real [B, P, V, h, w], or null
+  const bool* view_mask;  // [B, V], or null
+
+  CVCS_INLINE int views_per_layer() const { return reduce == Reduce::None ? 1 : views; }
+  CVCS_INLINE int64_t layers() const { return batch * planes * (views / views_per_layer()); }
+
+  CVCS_INLINE Layer layer(int64_t index) const {
+    const int layers_per_plane = views / views_per_layer();
+    const int64_t plane = index / layers_per_plane;
+    return {plane / planes, plane, int(index % layers_per_plane)};
+  }
+
+  // The index of a (cell, view) pair in tables of shape [B, P, V, h, w].
+  CVCS_INLINE int64_t pair(const Layer& layer, int view, int64_t cell) const {
+    return (layer.plane * views + view) * grid.pixels() + cell;
+  }
+
+  CVCS_INLINE int64_t view_offset(const Layer& layer, int view) const {
+    return layer.sample * sample_stride + view * view_stride;
+  }
+};
+
+// A dense stack of maps: [N, height, width, C], or [N, C, height, width] if planar.
+struct Maps {
+  void* data;
+  bool planar;
+};
+
+// The gradient that reaches the output.
+struct Upstream {
+  const void* grad;       // T [layers, h, w, C], or null
+  const uint8_t* winner;  // [layers, h, w, C] under Reduce::Max, else null
+};
+
+// Real [B, P, V, h, w]: one entry per (cell, view) pair. Those that are null are not wanted.
+struct Tables {
+  void* position;  // [..., 2]: (x, y) as fractions of the image; -1 where the view takes no part
+  void* weight;    // what the view's sample is multiplied by; 0 where it takes no part
+  void* gradient;  // of the weight or, where there are scores, of the sampled score
+};
+
+// The pairs, grouped by the place in a feature map that they sample.
+struct Index {
+  int64_t* order;   // pair indices, ascending within a group
+  int64_t* starts;  // where each group begins in `order`, and where the last one ends
+};
+
+struct Launch {
+  int threads;   // on the CPU
+  void* stream;  // on a GPU, whose device must be current
+};
+
+struct Kernels {
+  // The forward pass. `winner` may be null.
+  void (*fuse)(const Problem&, Maps out, uint8_t* winner, Launch);
+
+  // Fills the tables. Without `upstream.grad`, `gradient` must arrive holding the weights' own.
+  void (*tabulate)(const Problem&, Upstream upstream, Tables tables, Launch);
+
+  // The adjoint of sampling: writes the gradient of every feature pixel, once.
+  void (*splat)(const Problem&, Upstream upstream, Tables tables, Index index, Maps out, Launch);
+};
+
+template <class T>
+struct Type {
+  using type = T;
+};
+
+template <class T>
+struct RealOf : Type<float> {};
+template <>
+struct RealOf<double> : Type<double> {};
+template <class T>
+using RealFor = typename RealOf<T>::type;
+
+// Calls `body(Type<T>{})` with the platform's type for `dtype`.
+template <class Half, class BFloat16, class Body>
+inline void with_dtype(Dtype dtype, Body body) {
+  switch (dtype) {
+    case Dtype::Float32:
+      return body(Type<float>{});
+    case Dtype::Float16:
+      return body(Type<Half>{});
+    case Dtype::BFloat16:
+      return body(Type<BFloat16>{});
+    case Dtype::Float64:
+      return body(Type<double>{});
+  }
+}
+
+template <class T>
+CVCS_INLINE T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+CVCS_INLINE T greater(T a, T b) {
+  return b > a ? b : a;
+}
+
+CVCS_INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace cvcs

@@ -1,0 +1,87 @@
+"""Turns what users pass (tensors, arrays, nested lists) into checked float64 tensors."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+ArrayLike: TypeAlias = Tensor | np.ndarray | Sequence[Any] | float
+Size: TypeAlias = Sequence[int] | Tensor | np.ndarray
+
+MAX_SIDE = 2**24  # float32 holds every row and column number up to here
+
+
+def _convert(value: ArrayLike) -> Tensor:
+    if isinstance(value, Tensor):
+        return value.double()
+    try:
+        if not _holds_tensor(value):
+            return torch.from_numpy(np.array(value, dtype=np.float64, order="C"))
+        assert isinstance(value, Sequence)
+        items = [_convert(item) for item in value]
+        device = common_device(*items)
+        return torch.stack([item.to(device) for item in items])
+    except RuntimeError as error:
+        raise ValueError(error) from error
+
+
+def _holds_tensor(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(_holds_tensor(item) for item in value)
+    return isinstance(value, Tensor)
+
+
+def as_float64(name: str, value: ArrayLike, *trailing: int) -> Tensor:
+    """`value` as a float64 tensor whose shape ends in `trailing`; gradients flow through."""
+    try:
+        tensor = _convert(value)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be a rectangular array of numbers: {error}") from error
+    if trailing and tensor.shape[-len(trailing) :] != trailing:
+        expected = ", ".join(map(str, trailing))
+        raise ValueError(f"{name} must have shape [..., {expected}], got {list(tensor.shape)}")
+    return tensor
+
+
+def as_size(name: str, size: Size) -> tuple[int, int]:
+    """`size` as (height, width)."""
+    try:
+        height, width = (operator.index(side) for side in size)
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"{name} must be two integers (height, width), got {size!r}") from error
+    if not (0 <= height <= MAX_SIDE and 0 <= width <= MAX_SIDE):
+        raise ValueError(f"{name} must have sides from 0 to {MAX_SIDE}, got {(height, width)}")
+    return height, width
+
+
+def common_device(*tensors: Tensor) -> torch.device:
+    """The accelerator that any of `tensors` is on, or else the CPU."""
+    return next((t.device for t in tensors if t.device.type != "cpu"), torch.device("cpu"))
+
+
+def common_shape(**shapes: Sequence[int]) -> torch.Size:
+    """The broadcast of the named arguments' leading axes, of which there may be two."""
+    found = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items())
+    try:
+        shape = torch.Size(np.broadcast_shapes(*map(tuple, shapes.values())))
+    except ValueError as error:
+        raise ValueError(f"leading axes must match or broadcast, got {found}") from error
+    if len(shape) > 2:
+        raise ValueError(f"expected at most two leading axes, got {found}")
+    return shape
+
+
+def require(holds: Tensor, message: str, values: Tensor) -> None:
+    """Raises `message`, with the first offending entry of `values`, unless all of `holds` do."""
+    if not holds.all():
+        index = (~holds).nonzero()[0].tolist()
+        place = f" at index {index}" if index else ""
+        raise ValueError(f"{message}; got {values[tuple(index)].tolist()}{place}")
+
+
+def require_finite(**tensors: Tensor) -> None:
+    for name, tensor in tensors.items():
+        require(tensor.isfinite(), f"{name} must be finite", tensor)

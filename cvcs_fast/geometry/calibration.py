@@ -1,0 +1,210 @@
+"""Readers for OpenCV and Tsai calibration files."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+from xml.etree import ElementTree
+
+import numpy as np
+
+from .arrays import Size, as_size
+from .cameras import Cameras
+
+File: TypeAlias = str | os.PathLike[str]
+
+METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001}
+MAX_FILE_BYTES = 16 * 2**20
+
+# What each quantity is called in files, ignoring case and punctuation.
+_NAMES = {
+    "camera_matrix": ("cameramatrix", "k", "mtx", "intrinsic", "intrinsics", "intrinsicmatrix"),
+    "distortion": (
+        "distortioncoefficients",
+        "distortioncoeffs",
+        "distortion",
+        "distcoeffs",
+        "distcoeff",
+        "dist",
+        "d",
+    ),
+    "rotation": ("rvec", "rotationvector", "r", "rotationmatrix", "rotation"),
+    "translation": ("tvec", "translationvector", "t", "translation"),
+    "image_height": ("imageheight",),
+    "image_width": ("imagewidth",),
+    "fisheye_model": ("fisheyemodel",),
+    "distortion_model": ("distortionmodel",),
+}
+_QUANTITIES = {name: quantity for quantity, names in _NAMES.items() for name in names}
+_DISTORTION_MODELS = {
+    "plumb_bob": "opencv",
+    "rational_polynomial": "opencv",
+    "equidistant": "fisheye",
+    "fisheye": "fisheye",
+}
+
+
+@contextmanager
+def _reading(*files: File) -> Iterator[None]:
+    """Names the files in any complaint about their content."""
+    names = ", ".join(map(os.fspath, files))
+    for file in files:
+        if Path(file).stat().st_size > MAX_FILE_BYTES:
+            raise ValueError(f"{file}: larger than {MAX_FILE_BYTES >> 20} MiB; not a calibration")
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        raise ValueError(f"{names}: must be saved as UTF-8 text ({error})") from error
+    except (ValueError, TypeError, ElementTree.ParseError) as error:
+        raise ValueError(f"{names}: {error}") from error
+
+
+def _metres_per(units: str) -> float:
+    if units not in METRES_PER_UNIT:
+        raise ValueError(f"units must be one of {list(METRES_PER_UNIT)}, got {units!r}")
+    return METRES_PER_UNIT[units]
+
+
+def _numbers(key: str, node: Any) -> list[float]:
+    """The numbers of an OpenCV matrix, a plain sequence or a scalar, row by row."""
+    if node.isMap():
+        return _numbers(key, node.getNode("data"))
+    if node.isSeq():
+        return [number for index in range(node.size()) for number in _numbers(key, node.at(index))]
+    if not (node.isReal() or node.isInt()):
+        raise ValueError(f"{key} must hold numbers, got {node.string()!r}")
+    return [node.real()]
+
+
+def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
+    """The known quantities in one file, as (quantity, numbers or text)."""
+    import cv2
+
+    text = Path(file).read_text(encoding="utf-8-sig").strip()
+    storage = cv2.FileStorage()
+    try:
+        storage.open(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        keys = storage.root().keys()
+    except cv2.error as error:
+        raise ValueError(f"not OpenCV XML, YAML or JSON: {error.err} {error.func}") from error
+    if len(set(keys)) < len(keys):
+        raise ValueError(f"an entry is given twice among {list(keys)}")
+    for key in keys:
+        name = re.sub("[^a-z0-9]", "", key.lower())
+        quantity, node = _QUANTITIES.get(name), storage.getNode(key)
+        if quantity == "distortion_model":
+            yield quantity, node.string()
+        elif quantity:
+            yield quantity, _numbers(key, node)
+        elif re.search("^dist(?!ance)|distort|coef|^[kpd][1-6]$", name):
+            # Skipping it would give a plausible camera with the wrong lens.
+            raise ValueError(f"{key} looks like distortion; list it as distortion_coefficients")
+
+
+def _take(entries: dict[str, Any], quantity: str, *counts: int) -> np.ndarray:
+    if quantity not in entries:
+        raise ValueError(f"found no {quantity} (under any of {', '.join(_NAMES[quantity])})")
+    if len(entries[quantity]) not in counts:
+        expected = " or ".join(map(str, counts))
+        raise ValueError(f"{quantity} must hold {expected} numbers, got {len(entries[quantity])}")
+    return np.array(entries[quantity])
+
+
+def _agreed(name: str, given: Any, stated: Any) -> Any:
+    """The caller's value or the file's; where both exist they must be equal."""
+    if given is not None and stated is not None and given != stated:
+        raise ValueError(f"{name} is {given!r}, but the file says {stated!r}")
+    return stated if given is None else given
+
+
+def _stated_lens(entries: dict[str, Any]) -> str | None:
+    if "distortion_model" in entries:
+        model = entries["distortion_model"]
+        if model not in _DISTORTION_MODELS:
+            raise ValueError(f"distortion_model must be in {list(_DISTORTION_MODELS)}, got {model!r}")
+        return _DISTORTION_MODELS[model]
+    if "fisheye_model" in entries:
+        return "fisheye" if _take(entries, "fisheye_model", 1)[0] else "opencv"
+    return None
+
+
+def read_opencv_calibration(
+    files: File | Sequence[File],
+    image_size: Size | None = None,
+    *,
+    units: str = "m",
+    depth_sign: int = 1,
+    lens: str | None = None,
+    cropped: bool = False,
+) -> Cameras:
+    """One camera from a `cv2.FileStorage` file (XML, YAML or JSON), or from several that share it.
+
+    Args:
+        files: together they hold the camera matrix, the pose and, optionally, the distortion.
+        image_size: (height, width) that the calibration refers to, unless a file states it.
+        units: of the translation in the file: "m", "cm" or "mm". The camera is in metres.
+        lens: "opencv" or "fisheye"; by default what a file states, or else "opencv".
+    """
+    files = [files] if isinstance(files, str | os.PathLike) else list(files)
+    scale = _metres_per(units)
+    size = None if image_size is None else as_size("image_size", image_size)
+    entries: dict[str, Any] = {}
+    for file in files:
+        with _reading(file):
+            for quantity, value in _opencv_entries(file):
+                if entries.setdefault(quantity, value) != value:
+                    raise ValueError(f"{quantity} is given twice, with different values")
+
+    with _reading(*files):
+        K = _take(entries, "camera_matrix", 9).reshape(3, 3)
+        rotation, t = _take(entries, "rotation", 3, 9), _take(entries, "translation", 3) * scale
+        if "image_height" in entries or "image_width" in entries:
+            stated = tuple(_take(entries, side, 1).item() for side in ("image_height", "image_width"))
+            size = _agreed("image_size", size, stated)
+        if size is None:
+            raise ValueError("found no image_height and image_width; pass image_size")
+        lens = _agreed("lens", lens, _stated_lens(entries)) or "opencv"
+        build = Cameras.from_opencv if len(rotation) == 3 else Cameras
+        rotation = rotation if len(rotation) == 3 else rotation.reshape(3, 3)
+        distortion = entries.get("distortion")
+        return build(
+            K, rotation, t, size, distortion, depth_sign=depth_sign, lens=lens, cropped=cropped
+        )
+
+
+def read_tsai_calibration(file: File, *, units: str = "mm", depth_sign: int = 1) -> Cameras:
+    """One camera from a Tsai XML file, as PETS2009 has them.
+
+    `units` are those of the translation in the file. The camera is in metres.
+    """
+    scale = _metres_per(units)
+    with _reading(file):
+        root = ElementTree.parse(file).getroot()
+
+        def read(tag: str, attributes: str) -> Iterator[float]:
+            elements = root.findall(f".//{{*}}{tag}")
+            if len(elements) != 1:
+                raise ValueError(f"a Tsai file has one <{tag}> element, found {len(elements)}")
+            for attribute in attributes.split():
+                text = elements[0].get(attribute, "")
+                try:
+                    yield float(text)
+                except ValueError:
+                    raise ValueError(f"<{tag}> {attribute} must be a number, got {text!r}") from None
+
+        height, width, dpx, dpy = read("Geometry", "height width dpx dpy")
+        focal, kappa1, cx, cy, sx = read("Intrinsic", "focal kappa1 cx cy sx")
+        tx, ty, tz, rx, ry, rz = read("Extrinsic", "tx ty tz rx ry rz")
+        return Cameras.from_tsai(
+            focal=focal,
+            kappa1=kappa1,
+            center=(cx, cy),
+            pixel_pitch=(dpx, dpy),
+            sx=sx,
+            angles=(rx, ry, rz),
+            t=(tx * scale, ty * scale, tz * scale),
+            image_size=(height, width),
+            depth_sign=depth_sign,
+        )

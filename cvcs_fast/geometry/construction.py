@@ -1,0 +1,167 @@
+"""Turns a user's calibration into a camera table, refusing what cannot be a real camera."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .arrays import ArrayLike, as_float64, common_device, common_shape, require, require_finite
+from .lenses import fold_limit
+from .table import FISHEYE, LENSES, OPENCV, TSAI
+
+_ROTATION_TOLERANCE = 0.02  # lets through a rotation typed to two decimals
+
+
+def as_vectors(name: str, value: ArrayLike, leading: int) -> Tensor:
+    """Vectors [..., n], also from OpenCV's columns [..., n, 1] and rows [..., 1, n].
+
+    `leading` is how many camera axes the matrices have: it tells a row from a rig of one view.
+    """
+    vectors = as_float64(name, value)
+    if vectors.ndim >= 2 and vectors.shape[-1] == 1:
+        return vectors.squeeze(-1)
+    if leading and vectors.ndim == leading + 2:
+        return vectors.squeeze(-2)
+    return vectors
+
+
+def _distortion_terms(distortion: ArrayLike | None, leading: int) -> Tensor:
+    """Coefficients padded to [..., 8]. In a list, each camera may have its own number, or None."""
+    if distortion is None:
+        return torch.zeros(8, dtype=torch.float64)
+    if isinstance(distortion, list | tuple) and any(_is_camera_entry(d) for d in distortion):
+        if leading == 0 and len(distortion) == 1:
+            return _distortion_terms(distortion[0], 0)
+        entries = [_distortion_terms(entry, max(leading - 1, 0)) for entry in distortion]
+        return as_float64("distortion", entries)
+    terms = as_vectors("distortion", distortion, leading)
+    if leading == 0 and terms.ndim == 2:
+        terms = terms.squeeze(0)
+    if terms.ndim == 0 or terms.shape[-1] not in (4, 5, 8, 12, 14):
+        raise ValueError(f"distortion must have shape [..., 4, 5 or 8], got {list(terms.shape)}")
+    # OpenCV returns 14 terms for its 8-term model.
+    message = "distortion must have no thin-prism or tilt terms (those after the eighth)"
+    require((terms[..., 8:] == 0).all(-1), message, terms)
+    return F.pad(terms, (0, 8 - terms.shape[-1]))
+
+
+def _is_camera_entry(item: object) -> bool:
+    """Whether an item of a distortion list holds a camera's terms rather than one number."""
+    if isinstance(item, Tensor | np.ndarray):
+        return sum(item.shape) > item.ndim
+    if isinstance(item, list | tuple):
+        return len(item) > 1 or any(_is_camera_entry(inner) for inner in item)
+    return item is None
+
+
+def _lens_indices(lens: str | Sequence[object]) -> Tensor:
+    names = np.array(lens, dtype=object)
+    for name in names.flat:
+        if name not in LENSES:
+            raise ValueError(f"lens must be one of {LENSES}, got {name!r}")
+    return torch.tensor([LENSES.index(name) for name in names.flat]).reshape(names.shape).double()
+
+
+def _check_intrinsics(K: Tensor) -> None:
+    last_row = K[..., 2, :]
+    require(
+        ((last_row - last_row.new_tensor([0, 0, 1])).abs() < 1e-6).all(-1),
+        "the last row of K must be (0, 0, 1) (is K transposed?)",
+        last_row,
+    )
+    focal = K[..., :2, :2]
+    regular = torch.linalg.det(focal).abs() > 1e-9 * focal.square().sum((-2, -1))
+    require(regular, "K must not be singular", K)
+
+
+def _check_rotation(R: Tensor) -> None:
+    error = (R @ R.mT - torch.eye(3, dtype=R.dtype, device=R.device)).abs().amax((-2, -1))
+    message = "R must be a rotation or a reflection, not singular, scaled or sheared"
+    require(error < _ROTATION_TOLERANCE, message, R)
+
+
+def check_image_size(size: Tensor) -> None:
+    whole = ((size >= 1) & (size == size.round()) & size.isfinite()).all(-1)
+    require(whole, "image_size must be positive whole numbers (height, width)", size)
+
+
+def _check_principal_point(K: Tensor, size: Tensor) -> None:
+    centre, size = torch.broadcast_tensors(K[..., :2, 2], size)  # (cx, cy) and (height, width)
+    values = torch.cat([centre, size], -1)
+    advice = "(pass cropped=True if the image is a crop); as (cx, cy, height, width)"
+
+    def off_centre(extent: Tensor) -> Tensor:  # 0 in the middle, 0.5 at an edge; 1 px of slack
+        return (((centre + 0.5 - extent / 2).abs() - 1).clamp_min(0) / extent).amax(-1)
+
+    normalised = (centre.abs() <= 1).all(-1) & (size > 8).all(-1)
+    require(~normalised, f"K must be in pixels, but looks normalised {advice}", values)
+    # Real principal points stray far (a third of the width in PETS2009), so only a size that
+    # fits much better the other way round counts as swapped.
+    as_given, as_swapped = off_centre(size.flip(-1)), off_centre(size)
+    message = f"image_size must be (height, width), but K says that it is swapped {advice}"
+    require(as_given <= 0.08 + 1.25 * as_swapped, message, values)
+    message = f"image_size must be the size that K was calibrated at, around (cx, cy) {advice}"
+    require(as_given < 0.45, message, values)
+
+
+def build_table(
+    K: ArrayLike,
+    R: ArrayLike,
+    t: ArrayLike,
+    image_size: ArrayLike,
+    distortion: ArrayLike | None,
+    depth_sign: ArrayLike,
+    lens: str | Sequence[object],
+    cropped: bool,
+) -> tuple[Tensor, tuple[int, ...]]:
+    """The table [..., COLUMNS], and the lens models in it that move any point."""
+    K, R = as_float64("K", K, 3, 3), as_float64("R", R, 3, 3)
+    leading = max(K.ndim, R.ndim) - 2
+    arguments = (
+        K,
+        R,
+        as_float64("t", as_vectors("t", t, leading), 3),
+        as_float64("image_size", image_size, 2),
+        _distortion_terms(distortion, leading),
+        as_float64("depth_sign", depth_sign),
+        _lens_indices(lens),
+    )
+    device = common_device(*arguments)
+    K, R, t, size, terms, sign, kind = (argument.to(device) for argument in arguments)
+    shape = common_shape(
+        K=K.shape[:-2],
+        R=R.shape[:-2],
+        t=t.shape[:-1],
+        image_size=size.shape[:-1],
+        distortion=terms.shape[:-1],
+        depth_sign=sign.shape,
+        lens=kind.shape,
+    )
+    kind, terms = kind.expand(shape), terms.expand(*shape, 8)
+
+    with torch.no_grad():
+        require_finite(K=K, R=R, t=t, distortion=terms)
+        require(sign.abs() == 1, "depth_sign must be 1 or -1", sign)
+        check_image_size(size)
+        _check_intrinsics(K)
+        _check_rotation(R)
+        if not cropped:
+            _check_principal_point(K, size)
+        for index, count in (FISHEYE, 4), (TSAI, 1):
+            message = f"distortion of a {LENSES[index]} lens must be 0 after term {count}"
+            require((kind != index) | (terms[..., count:] == 0).all(-1), message, terms)
+
+    moves = (terms != 0).any(-1) | (kind == FISHEYE) | terms.requires_grad
+    lenses = tuple(index for index in (OPENCV, FISHEYE, TSAI) if (moves & (kind == index)).any())
+    columns = (
+        R.flatten(-2) * sign[..., None],
+        t * sign[..., None],
+        K[..., :2, :].flatten(-2),
+        terms,
+        fold_limit(kind, terms).to(device)[..., None],
+        kind[..., None],
+        size,
+    )
+    return torch.cat([part.expand(*shape, part.shape[-1]) for part in columns], -1), lenses

@@ -1,0 +1,53 @@
+"""Per-pixel distance to the ground: the input of camera selection."""
+
+import torch
+from torch import Tensor
+
+from .arrays import ArrayLike, Size, as_float64, as_size, require_finite
+from .cameras import Cameras
+from .lenses import undistort
+
+NEAREST, FARTHEST = 0.1, 1000.0  # metres
+
+
+def distance_maps(cameras: Cameras, size: Size, z: ArrayLike) -> Tensor:
+    """The log of the metres from each camera to where each pixel's ray meets the plane at `z`.
+
+    Distances are clamped to 0.1 to 1,000 m, and rays that miss the plane get 1,000 m.
+
+    Args:
+        size: (height, width) of the maps, which cover the whole image.
+        z: the plane's height: one number, or one per entry of the cameras' first axes.
+
+    Returns:
+        float32 [..., height, width].
+    """
+    if not isinstance(cameras, Cameras):
+        raise TypeError(f"cameras must be Cameras, got {type(cameras).__name__}")
+    height, width = as_size("size", size)
+    z = as_float64("z", z)
+    if z.device.type == "cpu":  # on a GPU the check would synchronise
+        require_finite(z=z)
+    if z.ndim > len(cameras.shape) or any(
+        given not in (1, wanted) for given, wanted in zip(z.shape, cameras.shape, strict=False)
+    ):
+        raise ValueError(f"z must fit the first axes of {list(cameras.shape)}, got {list(z.shape)}")
+    z = z.to(cameras.device).reshape(*z.shape, *[1] * (len(cameras.shape) - z.ndim), 1)
+
+    rows, columns = (
+        (torch.arange(side, dtype=torch.float64, device=cameras.device) + 0.5) / side
+        for side in (height, width)
+    )
+    image_height, image_width = cameras.image_size.split(1, -1)
+    u = columns.repeat(height) * image_width - 0.5
+    v = rows.repeat_interleave(width) * image_height - 0.5
+    ones = torch.ones_like(u)
+    x, y, _ = (torch.linalg.inv_ex(cameras.K).inverse @ torch.stack([u, v, ones], -2)).unbind(-2)
+    x, y = undistort(cameras.table, x.contiguous(), y.contiguous(), cameras.active_lenses)
+    rays = torch.linalg.inv_ex(cameras.R).inverse @ torch.stack([x, y, ones], -2)  # [..., 3, N]
+
+    rise, drop = rays[..., 2, :], z - cameras.centers[..., 2:]
+    hits = (rise * drop >= 0) & (rise != 0)
+    metres = drop / torch.where(hits, rise, 1) * rays.square().sum(-2).sqrt()
+    metres = torch.where(hits, metres, FARTHEST).clamp(NEAREST, FARTHEST)
+    return metres.log().float().reshape(*cameras.shape, height, width)
