@@ -1,0 +1,85 @@
+"""The specification, in plain PyTorch. It builds the views × channels × cells stack.
+
+Tensors here have axes [B, P, V, C, h, w], some of them of size 1.
+"""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ...geometry.grid import cell_centers
+from ...geometry.projection import project
+from ...geometry.table import FISHEYE, IMAGE_SIZE, OPENCV, TSAI
+from ..problem import Problem, empty_maps, is_channels_last
+
+VIEWS = 2  # the axis
+
+
+def fuse(problem: Problem) -> Tensor:
+    position, member, ordinary = _locate(problem)
+    samples = _sample(problem.features, position, member)
+    if problem.scores is not None:
+        samples = samples * _weigh(problem.scores, position, member, ordinary)
+    elif problem.weights is not None:
+        weights = problem.weights.reshape(member.shape).to(problem.real)
+        samples = samples * torch.where(member, weights, 0)
+
+    if problem.reduce == "max":
+        best = torch.where(member, samples, -math.inf).max(VIEWS).values
+        fused = torch.where(member.any(VIEWS), best, 0)
+    elif problem.reduce == "sum":
+        fused = samples.sum(VIEWS)
+    elif problem.reduce == "mean":
+        fused = samples.sum(VIEWS) / ordinary.sum(VIEWS).clamp_min(1)
+    else:
+        fused = samples
+    out = empty_maps(problem.features, problem.out_shape, is_channels_last(problem.features))
+    return out.copy_(fused.reshape(out.shape))
+
+
+def select(problem: Problem) -> Tensor:
+    assert problem.scores is not None
+    weights = _weigh(problem.scores, *_locate(problem))
+    return weights.reshape(problem.pair_shape).to(problem.scores.dtype)
+
+
+def _locate(problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
+    """Where each cell is in each image, from -1 to 1; the views in S; and those that are not noise."""
+    batch, views = problem.features.shape[:2]
+    shape = (batch, problem.planes, views, 1, problem.height, problem.width)
+    table = problem.cameras.expand(batch, views, -1)[:, None]
+    basis = problem.basis.expand(batch, problem.planes, 3, 3)
+    points = cell_centers(basis, problem.height, problem.width).flatten(2, 3)[:, :, None]
+    pixels, seen = project(table, points, (OPENCV, FISHEYE, TSAI))
+    position = (pixels + 0.5) / table[..., None, IMAGE_SIZE].flip(-1) * 2 - 1
+
+    if problem.view_mask is not None:
+        seen = seen & problem.view_mask[:, None, :, None]
+    ordinary = seen & (torch.arange(views, device=seen.device) < views - problem.noise_views)[:, None]
+    member = seen & ordinary.any(VIEWS, keepdim=True)
+    position = torch.where(member[..., None], position, 0).to(problem.real)
+    return position, member.reshape(shape), ordinary.reshape(shape)
+
+
+def _sample(maps: Tensor, position: Tensor, member: Tensor) -> Tensor:
+    """Bilinear samples of `maps` [B, V, C, H, W], clamped to the map; 0 outside S."""
+    batch, planes, views, _, height, width = member.shape
+    samples = F.grid_sample(
+        maps.flatten(0, 1).to(position.dtype),
+        position.transpose(1, 2).flatten(0, 1),
+        padding_mode="border",
+        align_corners=False,
+    )
+    samples = samples.reshape(batch, views, maps.shape[2], planes, height, width)
+    return torch.where(member, samples.movedim(3, 1), 0)
+
+
+def _weigh(scores: Tensor, position: Tensor, member: Tensor, ordinary: Tensor) -> Tensor:
+    """The softmax of -(m - min m)², whose minimum and denominator leave the noise views out."""
+    m = _sample(scores[:, :, None], position, member)
+    least = torch.where(ordinary, m, math.inf).min(VIEWS, keepdim=True).values
+    closeness = torch.exp(-(torch.where(member, m - least, 0) ** 2))
+    total = torch.where(ordinary, closeness, 0).sum(VIEWS, keepdim=True)
+    return torch.where(member, closeness / torch.where(member, total, 1), 0)

@@ -1,0 +1,158 @@
+"""The Triton backend: block shapes and launches.
+
+Triton would repeat a cell's geometry in every thread that shares the cell's channels. So one
+small kernel tabulates positions and weights, 12 bytes per pair, and the others read those tables.
+"""
+
+import math
+from typing import Any
+
+import torch
+import triton
+from torch import Tensor
+
+from ...problem import Problem
+from ..gpu import GpuKernels
+from ..kernels import BackendUnavailable, Index, Tables, Upstream
+from .fuse import dot_kernel, fuse_kernel
+from .splat import bucket_kernel, splat_kernel
+from .tabulate import tabulate_kernel
+
+
+class TritonKernels(GpuKernels):
+    def __init__(self, interpreted: bool) -> None:
+        self.description = f"Triton {triton.__version__}{', interpreted' if interpreted else ''}"
+        # Values per block of four warps. The interpreter's cost is per block, whatever its size.
+        self.block = 2**15 if interpreted else 2**11
+
+    def launch(self, kernel: Any, blocks: int, *arguments: Any, **constants: Any) -> None:
+        kernel[(blocks,)](*arguments, **constants, num_warps=4)
+
+    def fuse(self, problem: Problem, out: Tensor, winner: Tensor | None) -> None:
+        weight = out.new_empty(problem.pair_shape, dtype=problem.real)
+        tables = Tables(weight.new_empty((*weight.shape, 2)), weight, None)
+        self._tabulate(problem, tables)
+        channels, cells = problem.features.shape[2], problem.height * problem.width
+        block_channels = min(triton.next_power_of_2(channels), 128)
+        block_cells = min(self.block // block_channels, self.block // 8)
+        layers = math.prod(out.shape[:-3])
+        self.launch(
+            fuse_kernel,
+            layers * triton.cdiv(cells, block_cells) * triton.cdiv(channels, block_channels),
+            *_feature_arguments(problem),
+            tables.position,
+            tables.weight,
+            out,
+            winner,
+            REDUCE=problem.reduce,
+            PLANAR=out.stride(-3) != 1,
+            CELLS=block_cells,
+            CHANNELS=block_channels,
+        )
+
+    def tabulate(self, problem: Problem, upstream: Upstream, tables: Tables) -> None:
+        if upstream.grad is None or tables.gradient is None:
+            return self._tabulate(problem, tables)
+        self._tabulate(problem, tables._replace(gradient=None))
+        block_channels = min(triton.next_power_of_2(problem.features.shape[2]), 128)
+        block_cells = min(self.block // block_channels, self.block // 8)
+        self.launch(
+            dot_kernel,
+            math.prod(problem.pair_shape[:-3])
+            * triton.cdiv(problem.height * problem.width, block_cells),
+            *_feature_arguments(problem),
+            tables.position,
+            *upstream,
+            tables.gradient,
+            CELLS=block_cells,
+            CHANNELS=block_channels,
+        )
+        self._tabulate(problem, Tables(None, None, tables.gradient))
+
+    def _tabulate(self, problem: Problem, tables: Tables) -> None:
+        batch, views = problem.features.shape[:2]
+        cells = problem.height * problem.width
+        block_views = triton.next_power_of_2(views)
+        block_cells = max(self.block // 8 // block_views, 1)
+        self.launch(
+            tabulate_kernel,
+            batch * problem.planes * triton.cdiv(cells, block_cells),
+            problem.cameras,
+            problem.basis,
+            problem.scores,
+            problem.weights,
+            problem.view_mask,
+            *tables,
+            problem.planes,
+            views,
+            views - problem.noise_views,
+            cells,
+            problem.width,
+            *((1, 1) if problem.scores is None else problem.scores.shape[2:]),
+            CAMERAS_PER_SAMPLE=problem.cameras_per_sample,
+            BASIS_PER_SAMPLE=problem.basis_per_sample,
+            MEAN=problem.reduce == "mean",
+            DOUBLE=problem.real == torch.float64,
+            VIEWS=block_views,
+            CELLS=block_cells,
+        )
+
+    def bucket(self, problem: Problem, tables: Tables, keys: Tensor) -> None:
+        batch, views, _, height, width = problem.features.shape
+        self.launch(
+            bucket_kernel,
+            triton.cdiv(keys.numel(), self.block // 2),
+            tables.position,
+            keys,
+            keys.numel(),
+            batch * views * height * width,
+            problem.planes,
+            views,
+            problem.height * problem.width,
+            height,
+            width,
+            PAIRS=self.block // 2,
+        )
+
+    def splat(
+        self, problem: Problem, upstream: Upstream, tables: Tables, index: Index, out: Tensor
+    ) -> None:
+        batch, views, channels, height, width = problem.features.shape
+        block_channels = min(triton.next_power_of_2(channels), 256)
+        block_pairs = 8 if block_channels > 32 else 32
+        block_pixels = self.block // (max(block_channels, 8) * block_pairs)
+        self.launch(
+            splat_kernel,
+            triton.cdiv(batch * views * height * width, block_pixels)
+            * triton.cdiv(channels, block_channels),
+            *upstream,
+            tables.position,
+            tables.weight,
+            *index,
+            out,
+            batch * views,
+            views,
+            channels,
+            problem.height * problem.width,
+            height,
+            width,
+            REDUCED=problem.reduce != "none",
+            PLANAR=out.stride(-3) != 1,
+            PIXELS=block_pixels,
+            PAIRS=block_pairs,
+            CHANNELS=block_channels,
+        )
+
+
+def _feature_arguments(problem: Problem) -> tuple[Any, ...]:
+    features = problem.features
+    sample, view, _, row, pixel = features.stride()
+    cells = problem.height * problem.width
+    return (features, sample, view, row, pixel, *features.shape[1:], problem.planes, cells)
+
+
+def load_triton(device: torch.device) -> TritonKernels:
+    interpreted = not isinstance(fuse_kernel, triton.JITFunction)
+    if device.type != "cuda" and not (interpreted and device.type == "cpu"):
+        raise BackendUnavailable("it needs tensors on a GPU, or TRITON_INTERPRET=1")
+    return TritonKernels(interpreted)
