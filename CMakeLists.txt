@@ -42,13 +42,14 @@ endif()
 function(add_cpu_kernels isa)
   add_library(cpu_${isa} OBJECT csrc/cpu/kernels.cpp)
   target_compile_definitions(cpu_${isa} PRIVATE CVCS_ISA=${isa})
-  target_compile_options(cpu_${isa} PRIVATE -O2 -ffp-contract=off -fno-math-errno ${ARGN})
+  target_compile_options(cpu_${isa} PRIVATE -O2 -fopenmp-simd -ffp-contract=off
+                                            -fno-math-errno -fno-trapping-math ${ARGN})
   target_link_libraries(_C PRIVATE cpu_${isa})
 endfunction()
 
 add_cpu_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_cpu_kernels(avx2 -mavx2 -mf16c)
+  add_cpu_kernels(avx2 -mavx2 -mfma -mf16c)
   add_cpu_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
 endif()
 

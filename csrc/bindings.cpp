@@ -114,7 +114,7 @@ py::dict bind_instruction_sets(py::module_& module) {
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
     sets["avx512"] = bind_cpu(module, "avx512", cpu::avx512::kKernels);
   }
-  if (__builtin_cpu_supports("avx2")) {  // every such processor also has F16C
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {  // these imply F16C
     sets["avx2"] = bind_cpu(module, "avx2", cpu::avx2::kKernels);
   }
 #endif

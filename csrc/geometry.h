@@ -27,6 +27,8 @@ enum class Lens { OpenCV, Fisheye, Tsai };
 template <class Real>
 struct Position {
   Real x, y;
+
+  CVCS_KERNEL_INLINE bool seen() const { return x >= 0; }
 };
 
 // One camera, as seen from one plane.
@@ -90,6 +92,7 @@ CVCS_KERNEL_INLINE Real tsai_gain(const Real* k, Real s) {
   const Real m = greater(4 + 27 * k[0] * s, Real(1e-30));
   Real h = sqrt(m / (3 + sqrt(m / 3)));
   constexpr int kSteps = sizeof(Real) == 4 ? 3 : 4;  // to rounding, for every gain above 0.2
+  CVCS_UNROLL
   for (int step = 0; step < kSteps; ++step) {
     const Real root = sqrt(m / (h + 3));
     h -= (h - root) * (2 * h + 6) / (2 * h + 6 + root);
@@ -97,31 +100,30 @@ CVCS_KERNEL_INLINE Real tsai_gain(const Real* k, Real s) {
   return 3 / (2 + h);
 }
 
-// Whether the view sees a cell, and where. Each test fails on NaN, so `at` is safe to sample.
+// Where the view sees a cell; x is -1 if it does not. Each test fails on NaN, so a position that
+// is seen is safe to sample. No branch depends on the cell, so loops over cells vectorise.
 template <class Real>
-CVCS_KERNEL_INLINE bool locate(const View<Real>& view, Real row, Real column, Position<Real>& at) {
+CVCS_KERNEL_INLINE Position<Real> locate(const View<Real>& view, Lens lens, Real row, Real column) {
   const auto& m = view.to_camera;
-  const Real depth = m[2][0] + m[2][1] * row + m[2][2] * column;
-  if (!(depth > 0)) return false;
-  const Real per_depth = 1 / depth;
+  const Real depth = m[2][0] + m[2][1] * row + m[2][2] * column, per_depth = 1 / depth;
   Real x = (m[0][0] + m[0][1] * row + m[0][2] * column) * per_depth;
   Real y = (m[1][0] + m[1][1] * row + m[1][2] * column) * per_depth;
   const Real s = x * x + y * y;
-  if (!(s < view.fold)) return false;
 
   const Real* k = view.distortion;
-  if (view.lens == Lens::OpenCV) {
+  if (lens == Lens::OpenCV) {
     const Real gain = opencv_gain(k, s) + 2 * (k[2] * y + k[3] * x);
     x = x * gain + k[3] * s;
     y = y * gain + k[2] * s;
   } else {
-    const Real gain = view.lens == Lens::Fisheye ? fisheye_gain(k, s) : tsai_gain(k, s);
+    const Real gain = lens == Lens::Fisheye ? fisheye_gain(k, s) : tsai_gain(k, s);
     x *= gain;
     y *= gain;
   }
-  at.x = view.to_image[0][0] * x + view.to_image[0][1] * y + view.to_image[0][2];
-  at.y = view.to_image[1][0] * x + view.to_image[1][1] * y + view.to_image[1][2];
-  return at.x >= 0 && at.x < 1 && at.y >= 0 && at.y < 1;
+  const Real across = view.to_image[0][0] * x + view.to_image[0][1] * y + view.to_image[0][2];
+  const Real down = view.to_image[1][0] * x + view.to_image[1][1] * y + view.to_image[1][2];
+  const bool in_image = (across >= 0) & (across < 1) & (down >= 0) & (down < 1);
+  return {(depth > 0) & (s < view.fold) & in_image ? across : Real(-1), down};
 }
 
 // Along one axis of a map: the pixel at or before a position, and the next pixel's share.

@@ -10,10 +10,12 @@
 #ifdef __CUDACC__
 #define CVCS_INLINE __host__ __device__ __forceinline__
 #define CVCS_KERNEL_INLINE __device__ __forceinline__
+#define CVCS_UNROLL _Pragma("unroll")
 #else
 // Always inlined, so that no copy built for one instruction set is linked into another.
 #define CVCS_INLINE inline __attribute__((always_inline))
 #define CVCS_KERNEL_INLINE CVCS_INLINE
+#define CVCS_UNROLL _Pragma("GCC unroll 16")
 #endif
 
 namespace cvcs {

@@ -48,6 +48,7 @@ CVCS_KERNEL_INLINE Real sample_score(const Problem& problem, const Layer& layer,
                        (layer.sample * problem.views + s.view) * map.pixels();
   const Taps<Real> taps = footprint(s.at, map, map.width, 1, Real(1)).taps(map.width, 1);
   Real score = 0;
+  CVCS_UNROLL
   for (int tap = 0; tap < 4; ++tap) score += taps.weight[tap] * scores[taps.offset[tap]];
   return score;
 }
@@ -111,8 +112,8 @@ CVCS_KERNEL_INLINE void weigh_backward(const Problem& problem, const Team& team,
   }
 }
 
-// Writes a weighed cell's entries in `tables`. `dot(footprint)` gives every lane the product of
-// the upstream gradient and the features read there.
+// Writes a weighed cell's entries in `tables`. `dot(k)` gives every lane the product of the
+// upstream gradient and the features of sample k.
 template <class Real, class Team, class Dot>
 CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team, const Cell<Real>& cell,
                                const Upstream& upstream, const Tables& tables, Dot dot) {
@@ -137,7 +138,7 @@ CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team, 
 
   // Lane k mod kSize owns sample k's gradient from here on, so no further sync is needed.
   for (int k = 0; from_features && k < cell.count; ++k) {
-    const Real product = dot(cell.reads(problem, k, share));
+    const Real product = dot(k) * share;
     if (k % Team::kSize == team.lane) {
       gradient[problem.pair(cell.layer, cell.samples[k].view, cell.index)] = product;
     }

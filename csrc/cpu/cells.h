@@ -9,6 +9,7 @@ namespace cvcs::cpu::CVCS_ISA {
 
 // A task is a tile of cells, so that neighbouring rows find each other's taps in the L2 cache.
 constexpr int64_t kTileRows = 8, kTileColumns = 64;
+constexpr int kAhead = 4;  // how many cells or pairs before its use memory is asked for
 
 struct Solo {
   static constexpr int kSize = 1, lane = 0;
@@ -24,15 +25,92 @@ struct Solo {
   CVCS_INLINE void sync() const {}
 };
 
-// Calls `body(cells, count, layer_index, scratch)` for runs of weighed cells, adjacent in a row.
-template <class Real, class Body>
-void for_cell_runs(const Problem& problem, int threads, size_t scratch_bytes, const Body& body) {
+// Locates `count` adjacent cells, and maybe a few more to fill the last vector.
+template <class Real>
+void locate_run(const View<Real> view, Real row, int left, int count, Position<Real>* at) {
+  const int padded = int(ceil_div(count, kLanes<Real>)) * kLanes<Real>;
+  const auto run = [&](auto lens) {
+#pragma omp simd
+    for (int i = 0; i < padded; ++i) {
+      const auto [x, y] = locate(view, lens, row, Real(left + i));
+      at[i].x = x;
+      at[i].y = y;
+    }
+  };
+  if (view.lens == Lens::OpenCV) return run(std::integral_constant<Lens, Lens::OpenCV>{});
+  if (view.lens == Lens::Tsai) return run(std::integral_constant<Lens, Lens::Tsai>{});
+  run(std::integral_constant<Lens, Lens::Fisheye>{});
+}
+
+// Asks the caches for feature pixels, each once: nearby cells mostly read the same ones.
+template <class T>
+class PixelFetcher {
+ public:
+  CVCS_INLINE explicit PixelFetcher(const Problem& problem)
+      : features_(static_cast<const T*>(problem.features)),
+        bytes_(lesser<int64_t>(problem.channels * sizeof(T), 2048)) {}  // the hardware goes on
+
+  CVCS_INLINE void fetch(int64_t offset) {
+    const uint32_t hash = uint32_t(offset + 1) * 2654435761u;
+    uint32_t& slot = recent_[hash >> 22];
+    if (slot == hash) return;
+    slot = hash;
+    const char* pixel = reinterpret_cast<const char*>(features_ + offset);
+    for (int64_t byte = 0; byte < bytes_; byte += 64) __builtin_prefetch(pixel + byte);
+  }
+
+ private:
+  const T* features_;
+  int64_t bytes_;
+  uint32_t recent_[1024] = {};
+};
+
+// A weighed cell, in a run of cells that are adjacent in a row.
+template <class Real>
+struct Visit {
+  const Cell<Real>& cell;
+  const Taps<Real>* taps;  // of each sample
+  int64_t layer;
+  int place, run_length;
+  void* scratch;  // the thread's own
+};
+
+enum class Reads { Nothing, Features, WeightedFeatures };
+
+// Finds the samples of `count` cells from `left` on in a row.
+template <class Real>
+void locate_cells(const Problem& problem, const Layer& layer, const View<Real>* composed, int64_t row,
+                  int64_t left, int count, Sample<Real>* samples, Cell<Real>* cells) {
+  const int views = problem.views_per_layer();
+  for (int i = 0; i < count; ++i) {
+    cells[i] = {layer, row * problem.grid.width + left + i, samples + i * views, 0, 0};
+  }
+  for (int v = 0; v < views; ++v) {
+    const int view = layer.first_view + v;
+    const bool ordinary = view < problem.views - problem.noise_views;
+    Position<Real> at[kTileColumns];
+    locate_run(composed[v], Real(row), int(left), count, at);
+    for (int i = 0; i < count; ++i) {
+      if (!at[i].seen()) continue;
+      cells[i].samples[cells[i].count++] = {at[i], 0, 0, view};
+      cells[i].ordinary += ordinary;
+    }
+  }
+}
+
+// Calls `body(visit)` for every cell. Cells are weighed, and their pixels fetched, a few cells
+// before their visit, so that this arithmetic hides the wait for memory.
+template <class T, class Body>
+void for_cells(const Problem& problem, Reads reads, int threads, size_t scratch_bytes, const Body& body) {
+  using Real = RealFor<T>;
   const MapSize grid = problem.grid;
   const int views = problem.views_per_layer();
   const int64_t across = ceil_div(grid.width, kTileColumns), down = ceil_div(grid.height, kTileRows);
-  const size_t samples_bytes = kTileColumns * views * sizeof(Sample<Real>);
+  const int64_t slots = kTileColumns * views;
 
   const auto run_tile = [&](int64_t tile, void* scratch) {
+    auto* taps = static_cast<Taps<Real>*>(scratch);
+    auto* samples = reinterpret_cast<Sample<Real>*>(taps + slots);
     const int64_t layer_index = tile / (across * down);
     const Layer layer = problem.layer(layer_index);
     const int64_t top = tile / across % down * kTileRows;
@@ -41,35 +119,39 @@ void for_cell_runs(const Problem& problem, int threads, size_t scratch_bytes, co
 
     View<Real> composed[kMaxViews];
     for (int v = 0; v < views; ++v) compose(problem, layer, layer.first_view + v, composed[v]);
+    PixelFetcher<T> fetcher(problem);
 
+    const auto prepare = [&](Cell<Real>& cell, Taps<Real>* cell_taps) {
+      weigh(problem, Solo{}, cell);
+      for (int k = 0; k < cell.count && reads != Reads::Nothing; ++k) {
+        const bool weighted = reads == Reads::WeightedFeatures;
+        const Real scale = weighted ? cell.samples[k].weight * cell.share(problem) : 1;
+        cell_taps[k] = cell.reads(problem, k, scale).taps(problem.row_stride, problem.pixel_stride);
+        for (const int64_t offset : cell_taps[k].offset) fetcher.fetch(offset);
+      }
+    };
     for (int64_t row = top; row < lesser(top + kTileRows, grid.height); ++row) {
       Cell<Real> cells[kTileColumns];
-      for (int i = 0; i < count; ++i) {
-        Sample<Real>* samples = static_cast<Sample<Real>*>(scratch) + i * views;
-        cells[i] = {layer, row * grid.width + left + i, samples, 0, 0};
+      locate_cells(problem, layer, composed, row, left, count, samples, cells);
+      for (int i = -kAhead; i < count; ++i) {
+        if (i + kAhead < count) prepare(cells[i + kAhead], taps + (i + kAhead) * views);
+        if (i >= 0) body(Visit<Real>{cells[i], taps + i * views, layer_index, i, count, samples + slots});
       }
-      for (int v = 0; v < views; ++v) {
-        const int view = layer.first_view + v;
-        const bool ordinary = view < problem.views - problem.noise_views;
-        for (int i = 0; i < count; ++i) {
-          Position<Real> at;
-          if (!locate(composed[v], Real(row), Real(left + i), at)) continue;
-          cells[i].samples[cells[i].count++] = {at, 0, 0, view};
-          cells[i].ordinary += ordinary;
-        }
-      }
-      for (int i = 0; i < count; ++i) weigh(problem, Solo{}, cells[i]);
-      body(cells, count, layer_index, static_cast<char*>(scratch) + samples_bytes);
     }
   };
-  parallel_for(problem.layers() * across * down, threads, samples_bytes + scratch_bytes, run_tile);
+  scratch_bytes += slots * (sizeof(Taps<Real>) + sizeof(Sample<Real>));
+  parallel_for(problem.layers() * across * down, threads, scratch_bytes, run_tile);
 }
 
 // The bilinear sample of N channels, from `channel` on.
 template <int N, class T, class Real>
 CVCS_INLINE Vector<Real, N> blend(const T* channel, const Taps<Real>& taps) {
-  const auto tap = [&](int i) { return taps.weight[i] * load<N>(channel + taps.offset[i]); };
-  return (tap(0) + tap(1)) + (tap(2) + tap(3));
+  auto total = taps.weight[0] * load<N>(channel + taps.offset[0]);
+  CVCS_UNROLL
+  for (int tap = 1; tap < 4; ++tap) {
+    total = multiply_add(taps.weight[tap], load<N>(channel + taps.offset[tap]), total);
+  }
+  return total;
 }
 
 // `values` in the channels that `view` won, and 0 in the others. With no `winner`, it won all.
@@ -78,16 +160,6 @@ CVCS_INLINE Vector<Real, N> where_won(const uint8_t* winner, int64_t first, int 
                                       Vector<Real, N> values) {
   if (!winner) return values;
   return load_widened<IntFor<Real>, N>(winner + first) == view ? values : 0;
-}
-
-// Stores `count` rows of C channels as the pixels from `pixel` on of map number `map`.
-template <class T, class Real>
-void store_pixels(const Real* rows, int64_t count, int64_t channels, Maps maps, int64_t map,
-                  MapSize size, int64_t pixel) {
-  T* out = static_cast<T*>(maps.data) + map * size.pixels() * channels;
-  if (maps.planar) return transpose(rows, channels, out + pixel, size.pixels(), count, channels);
-  out += pixel * channels;
-  for_vectors<Real>(count * channels, [=](auto n, int64_t i) { store<n>(out + i, load<n>(rows + i)); });
 }
 
 }  // namespace cvcs::cpu::CVCS_ISA

@@ -2,47 +2,53 @@
 #pragma once
 
 #include "cells.h"
+#include "transpose.h"
 
 namespace cvcs::cpu::CVCS_ISA {
 
 // Reduces the cell's weighted samples into `out` [C], and notes in `winner` [C], if given, which
 // view each maximum came from.
 template <class T, class Out, class Real>
-void fuse_cell(const Problem& problem, const Cell<Real>& cell, Out* out, uint8_t* winner) {
+void fuse_cell(const Problem& problem, const Visit<Real>& visit, Out* out, uint8_t* winner, bool stream) {
   const int64_t channels = problem.channels;
-  const int count = cell.count;
+  const int count = visit.cell.count;
   if (count == 0) {
     std::memset(out, 0, channels * sizeof(Out));
     if (winner) std::memset(winner, 0, channels);
     return;
   }
-  Taps<Real> taps[kMaxViews];
-  const Real share = cell.share(problem);
-  for (int k = 0; k < count; ++k) {
-    const Footprint<Real> place = cell.reads(problem, k, cell.samples[k].weight * share);
-    taps[k] = place.taps(problem.row_stride, problem.pixel_stride);
-  }
+  const Taps<Real>* taps = visit.taps;
   const T* features = static_cast<const T*>(problem.features);
-  const Sample<Real>* samples = cell.samples;
+  const Sample<Real>* samples = visit.cell.samples;
+  const bool takes_max = problem.reduce == Reduce::Max;
 
-  if (problem.reduce != Reduce::Max) {
-    return for_vectors<Real>(channels, [&](auto n, int64_t c) {
-      auto total = blend<n>(features + c, taps[0]);
-      for (int k = 1; k < count; ++k) total += blend<n>(features + c, taps[k]);
-      store<n>(out + c, total);
-    });
-  }
-  for_vectors<Real>(channels, [&](auto n, int64_t c) {
-    auto best = blend<n>(features + c, taps[0]);
-    auto best_view = Vector<IntFor<Real>, n>{} + samples[0].view;
-    for (int k = 1; k < count; ++k) {
-      const auto value = blend<n>(features + c, taps[k]);
-      const auto wins = beats(value, best);
-      best = wins ? value : best;
-      best_view = wins ? samples[k].view : best_view;
+  for_blocks<Real>(channels, [&](auto n, auto m, int64_t c) {
+    constexpr int kVectors = m;
+    Vector<Real, n> fused[kVectors];
+    Vector<IntFor<Real>, n> best_view[kVectors];
+    CVCS_UNROLL
+    for (int i = 0; i < kVectors; ++i) {
+      fused[i] = blend<n>(features + c + i * n, taps[0]);
+      best_view[i] = Vector<IntFor<Real>, n>{} + samples[0].view;
     }
-    store<n>(out + c, best);
-    if (winner) store_narrowed<n>(winner + c, best_view);
+    for (int k = 1; k < count && takes_max; ++k) {
+      CVCS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        const auto value = blend<n>(features + c + i * n, taps[k]);
+        const auto wins = beats(value, fused[i]);
+        fused[i] = wins ? value : fused[i];
+        best_view[i] = wins ? samples[k].view : best_view[i];
+      }
+    }
+    for (int k = 1; k < count && !takes_max; ++k) {
+      CVCS_UNROLL
+      for (int i = 0; i < kVectors; ++i) fused[i] += blend<n>(features + c + i * n, taps[k]);
+    }
+    CVCS_UNROLL
+    for (int i = 0; i < kVectors; ++i) {
+      store_result<n>(out + c + i * n, fused[i], stream);
+      if (winner) store_narrowed<n>(winner + c + i * n, best_view[i]);
+    }
   });
 }
 
@@ -54,21 +60,20 @@ void fuse(const Problem& problem, Maps out, uint8_t* winner, int threads) {
   prefer_huge_pages(out.data, values * sizeof(T));
   prefer_huge_pages(winner, values);
 
-  const auto fuse_run = [&](const Cell<Real>* cells, int count, int64_t layer, void* scratch) {
-    Real* rows = static_cast<Real*>(scratch);  // [count, C], on their way to a planar output
-    for (int i = 0; i < count; ++i) {
-      const int64_t first = (layer * cells_per_layer + cells[i].index) * channels;
-      uint8_t* winners = winner ? winner + first : nullptr;
-      if (out.planar) {
-        fuse_cell<T>(problem, cells[i], rows + i * channels, winners);
-      } else {
-        fuse_cell<T>(problem, cells[i], static_cast<T*>(out.data) + first, winners);
-      }
-    }
-    if (out.planar) store_pixels<T>(rows, count, channels, out, layer, problem.grid, cells[0].index);
-  };
+  const bool stream = outgrows_cache(values * sizeof(T));
   const size_t scratch_bytes = out.planar ? kTileColumns * channels * sizeof(Real) : 0;
-  for_cell_runs<Real>(problem, threads, scratch_bytes, fuse_run);
+  for_cells<T>(problem, Reads::WeightedFeatures, threads, scratch_bytes, [&](const Visit<Real>& visit) {
+    const int64_t first = (visit.layer * cells_per_layer + visit.cell.index) * channels;
+    uint8_t* winners = winner ? winner + first : nullptr;
+    if (!out.planar) return fuse_cell<T>(problem, visit, static_cast<T*>(out.data) + first, winners, stream);
+
+    Real* run = static_cast<Real*>(visit.scratch);  // [cells, C], transposed once it is full
+    fuse_cell<T>(problem, visit, run + visit.place * channels, winners, false);
+    if (visit.place + 1 == visit.run_length) {
+      T* run_start = static_cast<T*>(out.data) + visit.layer * channels * cells_per_layer + visit.cell.index - visit.place;
+      transpose(run, channels, run_start, cells_per_layer, visit.run_length, channels);
+    }
+  });
 }
 
 }  // namespace cvcs::cpu::CVCS_ISA

@@ -25,6 +25,7 @@ void run_tasks(int64_t tasks, int threads, size_t scratch_bytes, Task task, cons
 #pragma omp parallel num_threads(threads) if (threads > 1)
   if (const int64_t worker = next_worker++; worker < workers) {
     for (int64_t mine; (mine = next_task++) < tasks;) task(body, mine, &scratch[lines * worker]);
+    std::atomic_thread_fence(std::memory_order_seq_cst);  // publishes stores that bypass the cache
   }
 }
 

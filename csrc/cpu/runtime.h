@@ -21,6 +21,9 @@ CVCS_INLINE void parallel_for(int64_t tasks, int threads, size_t scratch_bytes, 
   run_tasks(tasks, threads, scratch_bytes, call, &body);
 }
 
+// Whether a result this large would be evicted before the next layer reads it.
+CVCS_INLINE bool outgrows_cache(size_t bytes) { return bytes > 16 << 20; }
+
 // Call before filling a fresh buffer: faulting it in 4 KiB at a time takes longer than the kernel.
 void prefer_huge_pages(void* data, size_t bytes);
 

@@ -143,76 +143,73 @@ CVCS_INLINE void store(Half* to, Vector<float, N> values) {
   store_narrowed<N>(&to->bits, half | (Bits(values) >> 16 & 0x8000));
 }
 
-template <int N>
-using Lanes = std::integral_constant<int, N>;
-
-// Covers [0, count) with calls of `body(Lanes<N>{}, first)`, widest first.
-template <class Real, class Body>
-CVCS_INLINE void for_vectors(int64_t count, Body body) {
-  constexpr int kWide = kLanes<Real>;
-  int64_t first = 0;
-  for (; first + kWide <= count; first += kWide) body(Lanes<kWide>{}, first);
-  if constexpr (kWide > 4) {
-    for (; first + 4 <= count; first += 4) body(Lanes<4>{}, first);
-  }
-  for (; first < count; ++first) body(Lanes<1>{}, first);
-}
-
-// Alternates the lanes of `a` and `b`, starting at lane `kFrom` of each.
-template <int kFrom, class Values, int... kLane>
-CVCS_INLINE Values interleave(Values a, Values b, std::integer_sequence<int, kLane...>) {
-  constexpr int kCount = sizeof...(kLane);
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, (kFrom + kLane / 2 + kLane % 2 * kCount)...);
+// With `stream`, whole aligned vectors bypass the cache, which saves reading their lines first.
+template <int N, class T, class Values>
+CVCS_INLINE void store_result(T* to, Values values, [[maybe_unused]] bool stream) {
+#ifdef __AVX2__
+  if constexpr (N * sizeof(T) == kVectorBytes) {
+    if (stream && uintptr_t(to) % kVectorBytes == 0) {
+#ifdef __AVX512F__
+      return _mm512_stream_si512(reinterpret_cast<__m512i*>(to), __m512i(values));
 #else
-  return __builtin_shuffle(a, b, decltype(a < b){(kFrom + kLane / 2 + kLane % 2 * kCount)...});
+      return _mm256_stream_si256(reinterpret_cast<__m256i*>(to), __m256i(values));
 #endif
+    }
+  }
+#endif
+  store<N>(to, values);
 }
 
-template <int N, class From, class To>
-CVCS_INLINE void transpose_square(const From* from, int64_t from_stride, To* to, int64_t to_stride) {
-  constexpr auto kAll = std::make_integer_sequence<int, N>{};
-  Vector<RealFor<From>, N> rows[N], next[N];
-#pragma GCC unroll 16
-  for (int i = 0; i < N; ++i) rows[i] = load<N>(from + i * from_stride);
-#pragma GCC unroll 4
-  for (int round = 1; round < N; round *= 2) {
-#pragma GCC unroll 8
-    for (int i = 0; i < N / 2; ++i) {
-      next[2 * i] = interleave<0>(rows[i], rows[i + N / 2], kAll);
-      next[2 * i + 1] = interleave<N / 2>(rows[i], rows[i + N / 2], kAll);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < N; ++i) rows[i] = next[i];
+// scale·values + total, in one instruction where there is one.
+template <class Real, class Values>
+CVCS_INLINE Values multiply_add(Real scale, Values values, Values total) {
+#if defined(__AVX512F__)
+  if constexpr (std::is_same_v<Values, Vector<float, 16>>) {
+    return _mm512_fmadd_ps(_mm512_set1_ps(scale), values, total);
   }
-#pragma GCC unroll 16
-  for (int i = 0; i < N; ++i) store<N>(to + i * to_stride, rows[i]);
+#elif defined(__FMA__)
+  if constexpr (std::is_same_v<Values, Vector<float, 8>>) {
+    return _mm256_fmadd_ps(_mm256_set1_ps(scale), values, total);
+  }
+#endif
+  return scale * values + total;
 }
 
-// to[j·to_stride + i] = from[i·from_stride + j], converting on the way.
-template <class From, class To>
-void transpose(const From* from, int64_t from_stride, To* to, int64_t to_stride, int64_t rows,
-               int64_t columns) {
-  constexpr int N = kLanes<RealFor<From>>;
-  if (rows < N || columns < N) {
-    for (int64_t j = 0; j < columns; ++j) {
-      for (int64_t i = 0; i < rows; ++i) {
-        store<1>(to + j * to_stride + i, load<1>(from + i * from_stride + j));
-      }
-    }
-    return;
+template <int N, class Real>
+CVCS_INLINE Real sum_lanes(Vector<Real, N> values) {
+  if constexpr (N == 1) {
+    return values[0];
+  } else {
+    Vector<Real, N / 2> halves[2];
+    std::memcpy(halves, &values, sizeof values);
+    return sum_lanes<N / 2, Real>(halves[0] + halves[1]);
   }
-  // Squares go along the side with the far-apart lines first, so that few streams are open at
-  // once. The last square on each side overlaps its neighbour.
-  const bool along_rows = from_stride < to_stride;
-  const int64_t outer = along_rows ? columns : rows, inner = along_rows ? rows : columns;
-  for (int64_t a = 0; a < outer; a += N) {
-    for (int64_t b = 0; b < inner; b += N) {
-      const int64_t i = lesser(along_rows ? b : a, rows - N);
-      const int64_t j = lesser(along_rows ? a : b, columns - N);
-      transpose_square<N>(from + i * from_stride + j, from_stride, to + j * to_stride + i, to_stride);
-    }
+}
+
+template <int N>
+using Count = std::integral_constant<int, N>;
+
+// Covers [first, count) with calls of `body(Count<N>{}, first)` for vectors of N, widest first.
+template <class Real, class Body>
+CVCS_INLINE void for_vectors(int64_t count, Body body, int64_t first = 0) {
+  constexpr int kWide = kLanes<Real>;
+  for (; first + kWide <= count; first += kWide) body(Count<kWide>{}, first);
+  if constexpr (kWide > 4) {
+    for (; first + 4 <= count; first += 4) body(Count<4>{}, first);
   }
+  for (; first < count; ++first) body(Count<1>{}, first);
+}
+
+// Likewise with `body(Count<N>{}, Count<M>{}, first)` for blocks of M vectors: as many as leave
+// half of the registers free.
+template <class Real, class Body>
+CVCS_INLINE void for_blocks(int64_t count, Body body) {
+  constexpr int kWide = kLanes<Real>, kBlock = kVectorBytes == 64 ? 8 : 4;
+  int64_t first = 0;
+  for (; first + kBlock * kWide <= count; first += kBlock * kWide) {
+    body(Count<kWide>{}, Count<kBlock>{}, first);
+  }
+  for_vectors<Real>(count, [&](auto n, int64_t at) { body(n, Count<1>{}, at); }, first);
 }
 
 }  // namespace cvcs::cpu::CVCS_ISA

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cells.h"
+#include "transpose.h"
 
 namespace cvcs::cpu::CVCS_ISA {
 
@@ -22,7 +23,7 @@ void sort(const Problem& problem, Tables tables, Index index, int threads) {
       const Layer layer{sample, sample * problem.planes + p, 0};
       const int64_t first = problem.pair(layer, int(map % problem.views), 0);
       for (int64_t pair = first; pair < first + cells; ++pair) {
-        if (position[pair].x >= 0) body(pair, split(position[pair].y, rows).pixel);
+        if (position[pair].seen()) body(pair, split(position[pair].y, rows).pixel);
       }
     }
   };
@@ -58,7 +59,6 @@ void splat_pairs(const Problem& problem, Upstream upstream, Tables tables, int v
     return (pair - (pair / cells - pair / (cells * problem.views)) * cells) * channels;
   };
 
-  constexpr int kAhead = 4;  // cells come in short runs, which the hardware does not foresee
   for (const int64_t* entry = begin; entry < end; ++entry) {
     const int64_t pair = *entry, first = first_channel(pair);
     const int64_t ahead = first_channel(entry[lesser<int64_t>(kAhead, end - entry - 1)]);
@@ -67,13 +67,13 @@ void splat_pairs(const Problem& problem, Upstream upstream, Tables tables, int v
     const Taps<Real> taps = footprint(at, problem.feature_map, 0, channels, weight).taps(0, channels);
 
     for_vectors<Real>(channels, [=](auto n, int64_t c) {
-      __builtin_prefetch(grad + ahead + c);
+      __builtin_prefetch(grad + ahead + c);  // the hardware cannot foresee which cell is next
       if (upstream.winner) __builtin_prefetch(upstream.winner + ahead + c);
       const auto values = where_won<n, Real>(upstream.winner, first + c, view, load<n>(grad + first + c));
-#pragma GCC unroll 4
+CVCS_UNROLL
       for (int tap = 0; tap < 4; ++tap) {
         Real* sums = (tap < 2 ? upper : lower) + taps.offset[tap] + c;
-        store<n>(sums, load<n>(sums) + taps.weight[tap] * values);
+        store<n>(sums, multiply_add(taps.weight[tap], values, load<n>(sums)));
       }
     });
   }
@@ -86,7 +86,9 @@ void splat(const Problem& problem, Upstream upstream, Tables tables, Index index
   const MapSize size = problem.feature_map;
   const int64_t maps = problem.batch * problem.views, row_values = size.width * problem.channels;
   const int64_t bands = lesser(ceil_div(4 * threads, maps), size.height);
-  prefer_huge_pages(out.data, maps * size.height * row_values * sizeof(T));
+  const size_t bytes = maps * size.height * row_values * sizeof(T);
+  const bool stream = outgrows_cache(bytes);
+  prefer_huge_pages(out.data, bytes);
 
   parallel_for(maps * bands, threads, 2 * row_values * sizeof(Real), [&](int64_t task, void* scratch) {
     const int64_t map = task / bands;
@@ -102,8 +104,13 @@ void splat(const Problem& problem, Upstream upstream, Tables tables, Index index
       Real *upper = sums + row % 2 * row_values, *lower = sums + (row + 1) % 2 * row_values;
       splat_pairs<T>(problem, upstream, tables, int(map % problem.views), index.order + starts[row],
                      index.order + starts[row + 1], upper, lower);
-      if (row >= top) {
-        store_pixels<T>(upper, size.width, problem.channels, out, map, size, row * size.width);
+      T* target = static_cast<T*>(out.data) + map * size.height * row_values;
+      if (row >= top && out.planar) {
+        transpose(upper, problem.channels, target + row * size.width, size.pixels(), size.width, problem.channels);
+      } else if (row >= top) {
+        for_vectors<Real>(row_values, [=](auto n, int64_t i) {
+          store_result<n>(target + row * row_values + i, load<n>(upper + i), stream);
+        });
       }
       std::memset(upper, 0, row_values * sizeof(Real));
     }

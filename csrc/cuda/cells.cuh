@@ -29,14 +29,14 @@ struct Team {
 
   template <class Value>
   __device__ __forceinline__ Value sum(Value value) const {
-#pragma unroll
+CVCS_UNROLL
     for (int step = 1; step < kSize; step *= 2) value += __shfl_xor_sync(mask(), value, step);
     return value;
   }
 
   template <class Value>
   __device__ __forceinline__ Value min(Value value) const {
-#pragma unroll
+CVCS_UNROLL
     for (int step = 1; step < kSize; step *= 2) {
       value = lesser(value, __shfl_xor_sync(mask(), value, step));
     }
@@ -102,8 +102,9 @@ __device__ __forceinline__ bool weigh_own_cell(const Problem& problem, const Til
     __syncthreads();
 
     for (int v = team.lane; v - team.lane < count; v += Team::kSize) {
-      Position<Real> at{};
-      const bool seen = inside && v < count && locate(composed[v], Real(row), Real(column), at);
+      Position<Real> at{-1, -1};
+      if (inside && v < count) at = locate(composed[v], composed[v].lens, Real(row), Real(column));
+      const bool seen = at.seen();
       const unsigned votes = team.vote(seen);
       const int before = __popc(votes & ((1u << team.lane) - 1));
       if (seen) cell.samples[cell.count + before] = {at, 0, 0, begin + v};
@@ -121,12 +122,12 @@ __device__ __forceinline__ bool weigh_own_cell(const Problem& problem, const Til
 template <int N, class T, class Real>
 __device__ __forceinline__ void blend(const T* channel, const Taps<Real>& taps, Real (&values)[N]) {
   Pack<T, N> packs[4];
-#pragma unroll
+CVCS_UNROLL
   for (int tap = 0; tap < 4; ++tap) packs[tap] = load<N>(channel + taps.offset[tap]);
-#pragma unroll
+CVCS_UNROLL
   for (int i = 0; i < N; ++i) {
     values[i] = taps.weight[0] * Real(packs[0][i]);
-#pragma unroll
+CVCS_UNROLL
     for (int tap = 1; tap < 4; ++tap) values[i] = fma(taps.weight[tap], Real(packs[tap][i]), values[i]);
   }
 }

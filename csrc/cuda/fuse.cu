@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   for (int64_t c = team.lane * N; c < channels; c += Team::kSize * N) {
     Real fused[N];
     int best_view[N];
-#pragma unroll
+CVCS_UNROLL
     for (int i = 0; i < N; ++i) {
       fused[i] = kMax && cell.count ? -INFINITY : 0;
       best_view[i] = kMax && cell.count ? places[0].view : 0;
@@ -48,7 +48,7 @@ __global__ void __launch_bounds__(kMaxThreads)
       const Footprint<Real> place = places[k];
       Real values[N];
       blend(features + c, place.taps(problem.row_stride, problem.pixel_stride), values);
-#pragma unroll
+CVCS_UNROLL
       for (int i = 0; i < N; ++i) {
         if constexpr (kMax) {
           const bool wins = beats(values[i], fused[i]);
@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(kMaxThreads)
     store_channels<T>(out, layer, cells, channels, cell.index, c, fused);
     if (kMax && winner) {
       Pack<uint8_t, N> views;
-#pragma unroll
+CVCS_UNROLL
       for (int i = 0; i < N; ++i) views[i] = uint8_t(best_view[i]);
       store(winner + (layer * cells + cell.index) * channels + c, views);
     }

@@ -67,10 +67,10 @@ __device__ __forceinline__ void store_channels(const Maps& maps, int64_t map, in
                                                const Real (&values)[N]) {
   T* out = static_cast<T*>(maps.data) + map * pixels * channels;
   Pack<T, N> pack;
-#pragma unroll
+CVCS_UNROLL
   for (int i = 0; i < N; ++i) pack[i] = T(values[i]);
   if (!maps.planar) return store(out + pixel * channels + channel, pack);
-#pragma unroll
+CVCS_UNROLL
   for (int i = 0; i < N; ++i) out[(channel + i) * pixels + pixel] = pack[i];
 }
 

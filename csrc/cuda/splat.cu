@@ -25,7 +25,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   const MapSize size = problem.feature_map;
   const Position<Real> at = position[pair];
   const int64_t key = map * size.pixels() + footprint(at, size, size.width, 1, Real(1)).offset;
-  keys[pair] = int32_t(at.x >= 0 ? key : problem.batch * views * size.pixels());
+  keys[pair] = int32_t(at.seen() ? key : problem.batch * views * size.pixels());
 }
 
 // The share of pixel number `pixel` in a sample at `fraction` of the axis, one of whose taps it is.
@@ -84,7 +84,7 @@ __global__ void __launch_bounds__(kMaxThreads)
       for (int next = 0; next < batch; next += groups * kPairsInFlight) {
         Won<T, N> grads[kPairsInFlight];
         Real weights[kPairsInFlight];
-#pragma unroll
+CVCS_UNROLL
         for (int i = 0; i < kPairsInFlight; ++i) {
           const int source = next + i * groups + group;
           const unsigned cell = __shfl_sync(kWholeWarp, my_cell, source % kWarp);
@@ -93,9 +93,9 @@ __global__ void __launch_bounds__(kMaxThreads)
           weights[i] = live ? weight : 0;
           if (live) grads[i] = Won<T, N>(upstream, cell * problem.channels + c);
         }
-#pragma unroll
+CVCS_UNROLL
         for (int i = 0; i < kPairsInFlight; ++i) {
-#pragma unroll
+CVCS_UNROLL
           for (int j = 0; j < N; ++j) {
             if (grads[i].by(upstream, view, j)) sums[j] = fma(weights[i], Real(grads[i].values[j]), sums[j]);
           }
@@ -104,7 +104,7 @@ __global__ void __launch_bounds__(kMaxThreads)
     }
 
     for (int step = lanes; step < kWarp; step *= 2) {
-#pragma unroll
+CVCS_UNROLL
       for (int j = 0; j < N; ++j) sums[j] += __shfl_xor_sync(kWholeWarp, sums[j], step);
     }
     if (group == 0 && has_channels) {

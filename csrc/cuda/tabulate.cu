@@ -17,14 +17,15 @@ __global__ void __launch_bounds__(kMaxThreads)
   const int64_t first = (layer * problem.grid.pixels() + cell.index) * problem.channels;
 
   // Σ over the channels that the view won of the upstream gradient times the features it read.
-  tabulate_cell(problem, team, cell, upstream, tables, [&](const Footprint<Real>& place) {
+  tabulate_cell(problem, team, cell, upstream, tables, [&](int k) {
+    const Footprint<Real> place = cell.reads(problem, k, Real(1));
     const Taps<Real> taps = place.taps(problem.row_stride, problem.pixel_stride);
     Real total = 0;
     for (int64_t c = team.lane * N; c < problem.channels; c += Team::kSize * N) {
       const Won<T, N> grad(upstream, first + c);
       Real values[N];
       blend(static_cast<const T*>(problem.features) + c, taps, values);
-#pragma unroll
+CVCS_UNROLL
       for (int i = 0; i < N; ++i) {
         if (grad.by(upstream, place.view, i)) total = fma(Real(grad.values[i]), values[i], total);
       }

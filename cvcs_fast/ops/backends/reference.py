@@ -17,7 +17,8 @@ from ..problem import Problem, empty_maps, is_channels_last
 VIEWS = 2  # the axis
 
 
-def fuse(problem: Problem) -> Tensor:
+def weighted_samples(problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
+    """w·f for every view, 0 outside S; which views are in S; and which of those are not noise."""
     position, member, ordinary = _locate(problem)
     samples = _sample(problem.features, position, member)
     if problem.scores is not None:
@@ -25,7 +26,11 @@ def fuse(problem: Problem) -> Tensor:
     elif problem.weights is not None:
         weights = problem.weights.reshape(member.shape).to(problem.real)
         samples = samples * torch.where(member, weights, 0)
+    return samples, member, ordinary
 
+
+def fuse(problem: Problem) -> Tensor:
+    samples, member, ordinary = weighted_samples(problem)
     if problem.reduce == "max":
         best = torch.where(member, samples, -math.inf).max(VIEWS).values
         fused = torch.where(member.any(VIEWS), best, 0)
@@ -46,7 +51,7 @@ def select(problem: Problem) -> Tensor:
 
 
 def _locate(problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
-    """Where each cell is in each image, from -1 to 1; the views in S; and those that are not noise."""
+    """Where each cell is in each image, from -1 to 1; the views in S; the ordinary ones in S."""
     batch, views = problem.features.shape[:2]
     shape = (batch, problem.planes, views, 1, problem.height, problem.width)
     table = problem.cameras.expand(batch, views, -1)[:, None]
