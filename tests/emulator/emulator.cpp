@@ -1,0 +1,114 @@
+// The scheduler behind cuda_runtime.h, and the unchanged CUDA sources built on it.
+#include <ucontext.h>
+
+#include <algorithm>
+
+#include "cuda/fuse.cu"
+#include "cuda/splat.cu"
+#include "cuda/tabulate.cu"
+
+constexpr size_t kSharedLimit = 48 << 10;
+
+namespace cvcs::cuda {
+uint4 shared_memory[2 * kSharedLimit / sizeof(uint4)];
+}
+
+namespace emulator {
+namespace {
+
+constexpr char kRunnable = 0, kDone = 'd', kAtBarrier = 't';
+
+struct Fibre {
+  ucontext_t context;
+  char state;  // one of the above, or the kind of warp collective that it waits in
+  unsigned mask;
+  uint64_t sent, received[32];
+  alignas(16) char stack[64 << 10];
+};
+
+Fibre fibres[cvcs::cuda::kMaxThreads];
+ucontext_t scheduler;
+std::function<void()> body;
+
+void run_fibre() {
+  body();
+  fibres[threadIdx.x].state = kDone;
+}
+
+void wait() { swapcontext(&fibres[threadIdx.x].context, &scheduler); }
+
+void run_block(int threads) {
+  for (Fibre* fibre = fibres; fibre < fibres + threads; ++fibre) {
+    getcontext(&fibre->context);
+    fibre->context.uc_stack = {fibre->stack, 0, sizeof fibre->stack};
+    fibre->context.uc_link = &scheduler;
+    fibre->state = kRunnable;
+    makecontext(&fibre->context, run_fibre, 0);
+  }
+  for (bool progress = true; progress;) {
+    progress = false;
+    for (int turn = 0; turn < threads; ++turn) {
+      threadIdx.x = blockIdx.x % 2 ? threads - 1 - turn : turn;
+      if (fibres[threadIdx.x].state != kRunnable) continue;
+      swapcontext(&scheduler, &fibres[threadIdx.x].context);
+      progress = true;
+    }
+  }
+  if (!std::all_of(fibres, fibres + threads, [](const Fibre& f) { return f.state == kDone; })) {
+    fault = "deadlock: some threads wait for others that never come";
+  }
+}
+
+}  // namespace
+
+const uint64_t* exchange(char kind, unsigned mask, uint64_t value) {
+  Fibre &self = fibres[threadIdx.x], *warp = fibres + threadIdx.x / 32 * 32;
+  if (!(mask >> threadIdx.x % 32 & 1)) fault = "a lane is not in its own mask";
+  self.state = kind;
+  self.mask = mask;
+  self.sent = value;
+
+  bool complete = true;
+  uint64_t values[32];
+  for (int lane = 0; lane < 32; ++lane) {
+    values[lane] = warp[lane].sent;
+    if (mask >> lane & 1) complete &= warp[lane].state == kind && warp[lane].mask == mask;
+  }
+  for (int lane = 0; complete && lane < 32; ++lane) {
+    if (!(mask >> lane & 1)) continue;
+    std::copy_n(values, 32, warp[lane].received);
+    warp[lane].state = kRunnable;
+  }
+  wait();
+  return self.received;
+}
+
+cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> thread) {
+  const unsigned threads = config.blockDim.x;
+  if (config.gridDim.x == 0 || threads == 0 || threads % 32 || threads > std::size(fibres) ||
+      config.dynamicSmemBytes > kSharedLimit) {
+    return "invalid configuration";
+  }
+  body = thread;
+  blockDim = config.blockDim;
+  fault = cudaSuccess;
+  char* shared = reinterpret_cast<char*>(cvcs::cuda::shared_memory);
+  char* guard = shared + config.dynamicSmemBytes;
+  for (blockIdx.x = 0; blockIdx.x < config.gridDim.x && !fault; ++blockIdx.x) {
+    std::memset(shared, 0x7f, config.dynamicSmemBytes + 4096);
+    run_block(threads);
+    if (std::count(guard, guard + 4096, 0x7f) != 4096) fault = "write past shared memory";
+  }
+  return fault;
+}
+
+}  // namespace emulator
+
+void __syncthreads() {
+  using namespace emulator;
+  fibres[threadIdx.x].state = kAtBarrier;
+  if (std::all_of(fibres, fibres + blockDim.x, [](Fibre& f) { return f.state == kAtBarrier; })) {
+    for (unsigned thread = 0; thread < blockDim.x; ++thread) fibres[thread].state = kRunnable;
+  }
+  wait();
+}
