@@ -73,7 +73,8 @@ void bind_kernels(py::module_& module, const Kernels kernels) {
       WithoutGil());
   module.def(
       "tabulate",
-      [=](const Problem& problem, Addresses<2> upstream, Addresses<3> tables, LaunchArgument launch) {
+      [=](const Problem& problem, Addresses<2> upstream, Addresses<3> tables,
+          LaunchArgument launch) {
         kernels.tabulate(problem, to_upstream(upstream), to_tables(tables), to_launch(launch));
       },
       WithoutGil());
@@ -100,7 +101,8 @@ py::module_ bind_cpu(py::module_& parent, const char* name, const cpu::CpuKernel
   module.def(
       "interleave",
       [=](int dtype, Address from, Address to, Sizes<3> shape, LaunchArgument launch) {
-        kernels.interleave(Dtype(dtype), at(from), at(to), shape[0], shape[1], shape[2], to_launch(launch));
+        kernels.interleave(Dtype(dtype), at(from), at(to), shape[0], shape[1], shape[2],
+                           to_launch(launch));
       },
       WithoutGil());
   return module;
@@ -143,7 +145,8 @@ py::module_ bind_cuda(py::module_& parent) {
 }  // namespace cvcs
 
 PYBIND11_MODULE(_C, module) {
-  py::class_<cvcs::Problem>(module, "Problem", py::module_local()).def(py::init(&cvcs::make_problem));
+  py::class_<cvcs::Problem>(module, "Problem", py::module_local())
+      .def(py::init(&cvcs::make_problem));
 #ifdef CVCS_WITH_CPU
   module.attr("cpu") = cvcs::bind_instruction_sets(module);
 #endif

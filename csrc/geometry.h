@@ -43,11 +43,13 @@ struct View {
 
 // Composed in double: map coordinates in the millions cancel here, before any rounding to float.
 template <class Real>
-CVCS_KERNEL_INLINE void compose(const Problem& problem, const Layer& layer, int index, View<Real>& view) {
+CVCS_KERNEL_INLINE void compose(const Problem& problem, const Layer& layer, int index,
+                                View<Real>& view) {
   const int64_t slot = layer.sample * problem.views + index;
   const double* camera =
       problem.cameras + (problem.cameras_per_sample ? slot : index) * kCameraColumns;
-  const int64_t plane = layer.plane - (problem.basis_per_sample ? 0 : layer.sample * problem.planes);
+  const int64_t plane =
+      layer.plane - (problem.basis_per_sample ? 0 : layer.sample * problem.planes);
   const double* basis = problem.basis + plane * 9;
 
   for (int axis = 0; axis < 3; ++axis) {
@@ -169,7 +171,7 @@ struct Footprint {
 
 template <class Real>
 CVCS_KERNEL_INLINE Footprint<Real> footprint(Position<Real> at, MapSize map, int64_t row_stride,
-                                      int64_t pixel_stride, Real scale) {
+                                             int64_t pixel_stride, Real scale) {
   const Split<Real> x = split(at.x, map.width), y = split(at.y, map.height);
   const int64_t offset = y.pixel * row_stride + x.pixel * pixel_stride;
   return {offset, x.share, y.share, scale, x.has_next, y.has_next, 0};

@@ -42,7 +42,8 @@ struct Cell {
 };
 
 template <class Real>
-CVCS_KERNEL_INLINE Real sample_score(const Problem& problem, const Layer& layer, const Sample<Real>& s) {
+CVCS_KERNEL_INLINE Real sample_score(const Problem& problem, const Layer& layer,
+                                     const Sample<Real>& s) {
   const MapSize map = problem.score_map;
   const Real* scores = static_cast<const Real*>(problem.scores) +
                        (layer.sample * problem.views + s.view) * map.pixels();
@@ -87,8 +88,8 @@ CVCS_KERNEL_INLINE void weigh(const Problem& problem, const Team& team, Cell<Rea
 
 // Turns the gradients of the cell's weights into those of its sampled scores, in place.
 template <class Real, class Team>
-CVCS_KERNEL_INLINE void weigh_backward(const Problem& problem, const Team& team, const Cell<Real>& cell,
-                                Real* gradient) {
+CVCS_KERNEL_INLINE void weigh_backward(const Problem& problem, const Team& team,
+                                       const Cell<Real>& cell, Real* gradient) {
   const Sample<Real>* samples = cell.samples;
   Real total = 0;
   int nearest = kMaxViews;  // the first sample with the least score
@@ -115,8 +116,9 @@ CVCS_KERNEL_INLINE void weigh_backward(const Problem& problem, const Team& team,
 // Writes a weighed cell's entries in `tables`. `dot(k)` gives every lane the product of the
 // upstream gradient and the features of sample k.
 template <class Real, class Team, class Dot>
-CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team, const Cell<Real>& cell,
-                               const Upstream& upstream, const Tables& tables, Dot dot) {
+CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team,
+                                      const Cell<Real>& cell, const Upstream& upstream,
+                                      const Tables& tables, Dot dot) {
   auto* position = static_cast<Position<Real>*>(tables.position);
   auto* weight = static_cast<Real*>(tables.weight);
   auto* gradient = static_cast<Real*>(tables.gradient);

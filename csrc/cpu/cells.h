@@ -79,8 +79,8 @@ enum class Reads { Nothing, Features, WeightedFeatures };
 
 // Finds the samples of `count` cells from `left` on in a row.
 template <class Real>
-void locate_cells(const Problem& problem, const Layer& layer, const View<Real>* composed, int64_t row,
-                  int64_t left, int count, Sample<Real>* samples, Cell<Real>* cells) {
+void locate_cells(const Problem& problem, const Layer& layer, const View<Real>* composed,
+                  int64_t row, int64_t left, int count, Sample<Real>* samples, Cell<Real>* cells) {
   const int views = problem.views_per_layer();
   for (int i = 0; i < count; ++i) {
     cells[i] = {layer, row * problem.grid.width + left + i, samples + i * views, 0, 0};
@@ -101,11 +101,13 @@ void locate_cells(const Problem& problem, const Layer& layer, const View<Real>* 
 // Calls `body(visit)` for every cell. Cells are weighed, and their pixels fetched, a few cells
 // before their visit, so that this arithmetic hides the wait for memory.
 template <class T, class Body>
-void for_cells(const Problem& problem, Reads reads, int threads, size_t scratch_bytes, const Body& body) {
+void for_cells(const Problem& problem, Reads reads, int threads, size_t scratch_bytes,
+               const Body& body) {
   using Real = RealFor<T>;
   const MapSize grid = problem.grid;
   const int views = problem.views_per_layer();
-  const int64_t across = ceil_div(grid.width, kTileColumns), down = ceil_div(grid.height, kTileRows);
+  const int64_t across = ceil_div(grid.width, kTileColumns),
+                down = ceil_div(grid.height, kTileRows);
   const int64_t slots = kTileColumns * views;
 
   const auto run_tile = [&](int64_t tile, void* scratch) {
@@ -135,7 +137,8 @@ void for_cells(const Problem& problem, Reads reads, int threads, size_t scratch_
       locate_cells(problem, layer, composed, row, left, count, samples, cells);
       for (int i = -kAhead; i < count; ++i) {
         if (i + kAhead < count) prepare(cells[i + kAhead], taps + (i + kAhead) * views);
-        if (i >= 0) body(Visit<Real>{cells[i], taps + i * views, layer_index, i, count, samples + slots});
+        if (i >= 0)
+          body(Visit<Real>{cells[i], taps + i * views, layer_index, i, count, samples + slots});
       }
     }
   };

@@ -9,7 +9,8 @@ namespace cvcs::cpu::CVCS_ISA {
 // Reduces the cell's weighted samples into `out` [C], and notes in `winner` [C], if given, which
 // view each maximum came from.
 template <class T, class Out, class Real>
-void fuse_cell(const Problem& problem, const Visit<Real>& visit, Out* out, uint8_t* winner, bool stream) {
+void fuse_cell(const Problem& problem, const Visit<Real>& visit, Out* out, uint8_t* winner,
+               bool stream) {
   const int64_t channels = problem.channels;
   const int count = visit.cell.count;
   if (count == 0) {
@@ -62,18 +63,21 @@ void fuse(const Problem& problem, Maps out, uint8_t* winner, int threads) {
 
   const bool stream = outgrows_cache(values * sizeof(T));
   const size_t scratch_bytes = out.planar ? kTileColumns * channels * sizeof(Real) : 0;
-  for_cells<T>(problem, Reads::WeightedFeatures, threads, scratch_bytes, [&](const Visit<Real>& visit) {
-    const int64_t first = (visit.layer * cells_per_layer + visit.cell.index) * channels;
-    uint8_t* winners = winner ? winner + first : nullptr;
-    if (!out.planar) return fuse_cell<T>(problem, visit, static_cast<T*>(out.data) + first, winners, stream);
+  for_cells<T>(
+      problem, Reads::WeightedFeatures, threads, scratch_bytes, [&](const Visit<Real>& visit) {
+        const int64_t first = (visit.layer * cells_per_layer + visit.cell.index) * channels;
+        uint8_t* winners = winner ? winner + first : nullptr;
+        if (!out.planar)
+          return fuse_cell<T>(problem, visit, static_cast<T*>(out.data) + first, winners, stream);
 
-    Real* run = static_cast<Real*>(visit.scratch);  // [cells, C], transposed once it is full
-    fuse_cell<T>(problem, visit, run + visit.place * channels, winners, false);
-    if (visit.place + 1 == visit.run_length) {
-      T* run_start = static_cast<T*>(out.data) + visit.layer * channels * cells_per_layer + visit.cell.index - visit.place;
-      transpose(run, channels, run_start, cells_per_layer, visit.run_length, channels);
-    }
-  });
+        Real* run = static_cast<Real*>(visit.scratch);  // [cells, C], transposed once it is full
+        fuse_cell<T>(problem, visit, run + visit.place * channels, winners, false);
+        if (visit.place + 1 == visit.run_length) {
+          T* run_start = static_cast<T*>(out.data) + visit.layer * channels * cells_per_layer +
+                         visit.cell.index - visit.place;
+          transpose(run, channels, run_start, cells_per_layer, visit.run_length, channels);
+        }
+      });
 }
 
 }  // namespace cvcs::cpu::CVCS_ISA

@@ -68,14 +68,17 @@ CVCS_INLINE Vector<Wide, N> load_widened(const Narrow* from) {
   using Result = Vector<Wide, N>;
   const auto narrow = load<N>(from);
 #ifdef __AVX512F__
-  if constexpr (N == 16 && sizeof(Narrow) == 1) return Result(_mm512_cvtepu8_epi32(__m128i(narrow)));
-  if constexpr (N == 16 && sizeof(Narrow) == 2) return Result(_mm512_cvtepu16_epi32(__m256i(narrow)));
+  if constexpr (N == 16 && sizeof(Narrow) == 1)
+    return Result(_mm512_cvtepu8_epi32(__m128i(narrow)));
+  if constexpr (N == 16 && sizeof(Narrow) == 2)
+    return Result(_mm512_cvtepu16_epi32(__m256i(narrow)));
 #endif
 #ifdef __AVX2__
   if constexpr (N == 8 && sizeof(Wide) == 4 && sizeof(Narrow) == 1) {
     return Result(_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(bit_cast<int64_t>(narrow))));
   }
-  if constexpr (N == 8 && sizeof(Narrow) == 2) return Result(_mm256_cvtepu16_epi32(__m128i(narrow)));
+  if constexpr (N == 8 && sizeof(Narrow) == 2)
+    return Result(_mm256_cvtepu16_epi32(__m128i(narrow)));
 #endif
   if constexpr (sizeof(Narrow) == 1) {
     return __builtin_convertvector(__builtin_convertvector(narrow, Vector<uint16_t, N>), Result);
@@ -128,7 +131,8 @@ template <int N>
 CVCS_INLINE void store(Half* to, Vector<float, N> values) {
   using Bits = Vector<uint32_t, N>;
 #ifdef __AVX512F__
-  if constexpr (N == 16) return store<N>(&to->bits, Vector<uint16_t, N>(_mm512_cvtps_ph(values, 0)));
+  if constexpr (N == 16)
+    return store<N>(&to->bits, Vector<uint16_t, N>(_mm512_cvtps_ph(values, 0)));
 #endif
 #ifdef __F16C__
   if constexpr (N == 8) return store<N>(&to->bits, Vector<uint16_t, N>(_mm256_cvtps_ph(values, 0)));

@@ -64,13 +64,15 @@ void splat_pairs(const Problem& problem, Upstream upstream, Tables tables, int v
     const int64_t ahead = first_channel(entry[lesser<int64_t>(kAhead, end - entry - 1)]);
     const Position<Real> at = static_cast<const Position<Real>*>(tables.position)[pair];
     const Real weight = tables.weight ? static_cast<const Real*>(tables.weight)[pair] : 1;
-    const Taps<Real> taps = footprint(at, problem.feature_map, 0, channels, weight).taps(0, channels);
+    const Taps<Real> taps =
+        footprint(at, problem.feature_map, 0, channels, weight).taps(0, channels);
 
     for_vectors<Real>(channels, [=](auto n, int64_t c) {
       __builtin_prefetch(grad + ahead + c);  // the hardware cannot foresee which cell is next
       if (upstream.winner) __builtin_prefetch(upstream.winner + ahead + c);
-      const auto values = where_won<n, Real>(upstream.winner, first + c, view, load<n>(grad + first + c));
-CVCS_UNROLL
+      const auto values =
+          where_won<n, Real>(upstream.winner, first + c, view, load<n>(grad + first + c));
+      CVCS_UNROLL
       for (int tap = 0; tap < 4; ++tap) {
         Real* sums = (tap < 2 ? upper : lower) + taps.offset[tap] + c;
         store<n>(sums, multiply_add(taps.weight[tap], values, load<n>(sums)));
@@ -90,31 +92,33 @@ void splat(const Problem& problem, Upstream upstream, Tables tables, Index index
   const bool stream = outgrows_cache(bytes);
   prefer_huge_pages(out.data, bytes);
 
-  parallel_for(maps * bands, threads, 2 * row_values * sizeof(Real), [&](int64_t task, void* scratch) {
-    const int64_t map = task / bands;
-    const int64_t* starts = index.starts + map * size.height;
-    const int64_t top = band_start(starts, size, task % bands, bands);
-    const int64_t bottom = band_start(starts, size, task % bands + 1, bands);
-    if (top == bottom) return;
+  parallel_for(
+      maps * bands, threads, 2 * row_values * sizeof(Real), [&](int64_t task, void* scratch) {
+        const int64_t map = task / bands;
+        const int64_t* starts = index.starts + map * size.height;
+        const int64_t top = band_start(starts, size, task % bands, bands);
+        const int64_t bottom = band_start(starts, size, task % bands + 1, bands);
+        if (top == bottom) return;
 
-    Real* sums = static_cast<Real*>(scratch);
-    std::memset(sums, 0, 2 * row_values * sizeof(Real));
-    // The row above the band is swept too, for its lower taps.
-    for (int64_t row = greater<int64_t>(top - 1, 0); row < bottom; ++row) {
-      Real *upper = sums + row % 2 * row_values, *lower = sums + (row + 1) % 2 * row_values;
-      splat_pairs<T>(problem, upstream, tables, int(map % problem.views), index.order + starts[row],
-                     index.order + starts[row + 1], upper, lower);
-      T* target = static_cast<T*>(out.data) + map * size.height * row_values;
-      if (row >= top && out.planar) {
-        transpose(upper, problem.channels, target + row * size.width, size.pixels(), size.width, problem.channels);
-      } else if (row >= top) {
-        for_vectors<Real>(row_values, [=](auto n, int64_t i) {
-          store_result<n>(target + row * row_values + i, load<n>(upper + i), stream);
-        });
-      }
-      std::memset(upper, 0, row_values * sizeof(Real));
-    }
-  });
+        Real* sums = static_cast<Real*>(scratch);
+        std::memset(sums, 0, 2 * row_values * sizeof(Real));
+        // The row above the band is swept too, for its lower taps.
+        for (int64_t row = greater<int64_t>(top - 1, 0); row < bottom; ++row) {
+          Real *upper = sums + row % 2 * row_values, *lower = sums + (row + 1) % 2 * row_values;
+          splat_pairs<T>(problem, upstream, tables, int(map % problem.views),
+                         index.order + starts[row], index.order + starts[row + 1], upper, lower);
+          T* target = static_cast<T*>(out.data) + map * size.height * row_values;
+          if (row >= top && out.planar) {
+            transpose(upper, problem.channels, target + row * size.width, size.pixels(), size.width,
+                      problem.channels);
+          } else if (row >= top) {
+            for_vectors<Real>(row_values, [=](auto n, int64_t i) {
+              store_result<n>(target + row * row_values + i, load<n>(upper + i), stream);
+            });
+          }
+          std::memset(upper, 0, row_values * sizeof(Real));
+        }
+      });
 }
 
 }  // namespace cvcs::cpu::CVCS_ISA

@@ -31,7 +31,8 @@ void tabulate(const Problem& problem, Upstream upstream, Tables tables, int thre
   using Real = RealFor<T>;
   const Reads reads = problem.features ? Reads::Features : Reads::Nothing;
   for_cells<T>(problem, reads, threads, 0, [&](const Visit<Real>& visit) {
-    const int64_t first = (visit.layer * problem.grid.pixels() + visit.cell.index) * problem.channels;
+    const int64_t first =
+        (visit.layer * problem.grid.pixels() + visit.cell.index) * problem.channels;
     tabulate_cell(problem, Solo{}, visit.cell, upstream, tables, [&](int k) {
       return upstream_dot(problem, visit.taps[k], visit.cell.samples[k].view,
                           static_cast<const T*>(upstream.grad) + first,

@@ -17,22 +17,23 @@ CVCS_INLINE Values interleave(Values a, Values b, std::integer_sequence<int, kLa
 }
 
 template <int N, class From, class To>
-CVCS_INLINE void transpose_square(const From* from, int64_t from_stride, To* to, int64_t to_stride) {
+CVCS_INLINE void transpose_square(const From* from, int64_t from_stride, To* to,
+                                  int64_t to_stride) {
   constexpr auto kAll = std::make_integer_sequence<int, N>{};
   Vector<RealFor<From>, N> rows[N], next[N];
-CVCS_UNROLL
+  CVCS_UNROLL
   for (int i = 0; i < N; ++i) rows[i] = load<N>(from + i * from_stride);
-CVCS_UNROLL
+  CVCS_UNROLL
   for (int round = 1; round < N; round *= 2) {
-CVCS_UNROLL
+    CVCS_UNROLL
     for (int i = 0; i < N / 2; ++i) {
       next[2 * i] = interleave<0>(rows[i], rows[i + N / 2], kAll);
       next[2 * i + 1] = interleave<N / 2>(rows[i], rows[i + N / 2], kAll);
     }
-CVCS_UNROLL
+    CVCS_UNROLL
     for (int i = 0; i < N; ++i) rows[i] = next[i];
   }
-CVCS_UNROLL
+  CVCS_UNROLL
   for (int i = 0; i < N; ++i) store<N>(to + i * to_stride, rows[i]);
 }
 
@@ -57,7 +58,8 @@ void transpose(const From* from, int64_t from_stride, To* to, int64_t to_stride,
     for (int64_t b = 0; b < inner; b += N) {
       const int64_t i = lesser(along_rows ? b : a, rows - N);
       const int64_t j = lesser(along_rows ? a : b, columns - N);
-      transpose_square<N>(from + i * from_stride + j, from_stride, to + j * to_stride + i, to_stride);
+      transpose_square<N>(from + i * from_stride + j, from_stride, to + j * to_stride + i,
+                          to_stride);
     }
   }
 }

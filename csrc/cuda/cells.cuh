@@ -29,14 +29,14 @@ struct Team {
 
   template <class Value>
   __device__ __forceinline__ Value sum(Value value) const {
-CVCS_UNROLL
+    CVCS_UNROLL
     for (int step = 1; step < kSize; step *= 2) value += __shfl_xor_sync(mask(), value, step);
     return value;
   }
 
   template <class Value>
   __device__ __forceinline__ Value min(Value value) const {
-CVCS_UNROLL
+    CVCS_UNROLL
     for (int step = 1; step < kSize; step *= 2) {
       value = lesser(value, __shfl_xor_sync(mask(), value, step));
     }
@@ -91,14 +91,16 @@ __device__ __forceinline__ bool weigh_own_cell(const Problem& problem, const Til
   layer_index = band / tiling.down;
   cell.layer = problem.layer(layer_index);
   cell.index = row * problem.grid.width + column;
-  cell.samples = reinterpret_cast<Sample<Real>*>(shared + tiling.view_bytes + place * tiling.cell_bytes);
+  cell.samples =
+      reinterpret_cast<Sample<Real>*>(shared + tiling.view_bytes + place * tiling.cell_bytes);
   cell.count = cell.ordinary = 0;
 
   const int end = cell.layer.first_view + problem.views_per_layer();
   for (int begin = cell.layer.first_view; begin < end; begin += kViewsAtOnce) {
     const int count = lesser(end - begin, int(kViewsAtOnce));
     if (begin > cell.layer.first_view) __syncthreads();
-    if (int(threadIdx.x) < count) compose(problem, cell.layer, begin + threadIdx.x, composed[threadIdx.x]);
+    if (int(threadIdx.x) < count)
+      compose(problem, cell.layer, begin + threadIdx.x, composed[threadIdx.x]);
     __syncthreads();
 
     for (int v = team.lane; v - team.lane < count; v += Team::kSize) {
@@ -122,13 +124,13 @@ __device__ __forceinline__ bool weigh_own_cell(const Problem& problem, const Til
 template <int N, class T, class Real>
 __device__ __forceinline__ void blend(const T* channel, const Taps<Real>& taps, Real (&values)[N]) {
   Pack<T, N> packs[4];
-CVCS_UNROLL
-  for (int tap = 0; tap < 4; ++tap) packs[tap] = load<N>(channel + taps.offset[tap]);
-CVCS_UNROLL
+  CVCS_UNROLL
+  for (int tap = 0; tap < 4; ++tap) packs[tap] = Pack<T, N>(channel + taps.offset[tap]);
+  CVCS_UNROLL
   for (int i = 0; i < N; ++i) {
-    values[i] = taps.weight[0] * Real(packs[0][i]);
-CVCS_UNROLL
-    for (int tap = 1; tap < 4; ++tap) values[i] = fma(taps.weight[tap], Real(packs[tap][i]), values[i]);
+    values[i] = taps.weight[0] * packs[0][i];
+    CVCS_UNROLL
+    for (int tap = 1; tap < 4; ++tap) values[i] = fma(taps.weight[tap], packs[tap][i], values[i]);
   }
 }
 

@@ -39,7 +39,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   for (int64_t c = team.lane * N; c < channels; c += Team::kSize * N) {
     Real fused[N];
     int best_view[N];
-CVCS_UNROLL
+    CVCS_UNROLL
     for (int i = 0; i < N; ++i) {
       fused[i] = kMax && cell.count ? -INFINITY : 0;
       best_view[i] = kMax && cell.count ? places[0].view : 0;
@@ -48,7 +48,7 @@ CVCS_UNROLL
       const Footprint<Real> place = places[k];
       Real values[N];
       blend(features + c, place.taps(problem.row_stride, problem.pixel_stride), values);
-CVCS_UNROLL
+      CVCS_UNROLL
       for (int i = 0; i < N; ++i) {
         if constexpr (kMax) {
           const bool wins = beats(values[i], fused[i]);
@@ -60,12 +60,7 @@ CVCS_UNROLL
       }
     }
     store_channels<T>(out, layer, cells, channels, cell.index, c, fused);
-    if (kMax && winner) {
-      Pack<uint8_t, N> views;
-CVCS_UNROLL
-      for (int i = 0; i < N; ++i) views[i] = uint8_t(best_view[i]);
-      store(winner + (layer * cells + cell.index) * channels + c, views);
-    }
+    if (kMax && winner) store(winner + (layer * cells + cell.index) * channels + c, best_view);
   }
 }
 
@@ -76,9 +71,10 @@ void fuse(const Problem& problem, Maps out, uint8_t* winner, Launch launch) {
     using T = typename decltype(type)::type;
     constexpr int N = decltype(pack)::value;
     const Tiling tiling = plan_tiles<RealFor<T>>(problem);
-    launch_kernel(problem.reduce == Reduce::Max ? fuse_kernel<T, N, true> : fuse_kernel<T, N, false>,
-                  tiling.blocks(problem), tiling.threads(), tiling.shared_bytes(), launch, problem,
-                  tiling, out, winner);
+    launch_kernel(
+        problem.reduce == Reduce::Max ? fuse_kernel<T, N, true> : fuse_kernel<T, N, false>,
+        tiling.blocks(problem), tiling.threads(), tiling.shared_bytes(), launch, problem, tiling,
+        out, winner);
   });
 }
 

@@ -11,52 +11,75 @@
 
 namespace cvcs::cuda {
 
-template <class T, int N>
-struct alignas(sizeof(T) * N) Pack {
-  T values[N];
-
-  __device__ __forceinline__ T& operator[](int i) { return values[i]; }
-  __device__ __forceinline__ const T& operator[](int i) const { return values[i]; }
-};
-
 // The built-in type that moves `kBytes` in one instruction.
 template <int kBytes>
 using Word = std::conditional_t<
     kBytes == 16, uint4,
-    std::conditional_t<
-        kBytes == 8, uint2,
-        std::conditional_t<kBytes == 4, uint32_t, std::conditional_t<kBytes == 2, uint16_t, uint8_t>>>>;
+    std::conditional_t<kBytes == 8, uint2,
+                       std::conditional_t<kBytes == 4, uint32_t,
+                                          std::conditional_t<kBytes == 2, uint16_t, uint8_t>>>>;
 
-template <int N, class T>
-__device__ __forceinline__ Pack<T, N> load(const T* from) {
-  const auto word = __ldg(reinterpret_cast<const Word<sizeof(T) * N>*>(from));
-  Pack<T, N> pack;
-  memcpy(&pack, &word, sizeof word);
-  return pack;
-}
+// N values, kept as the registers that they were loaded into. Unpacking them any sooner than
+// their use would make the thread wait for each load before it issues the next.
+template <class T, int N>
+struct Pack {
+  static constexpr int kWords = (sizeof(T) * N + 3) / 4;
+  uint32_t words[kWords] = {};
 
-template <int N, class T>
-__device__ __forceinline__ void store(T* to, const Pack<T, N>& pack) {
-  Word<sizeof(T) * N> word;
-  memcpy(&word, &pack, sizeof word);
+  Pack() = default;
+  __device__ __forceinline__ explicit Pack(const T* from) {
+    const auto loaded = __ldg(reinterpret_cast<const Word<sizeof(T) * N>*>(from));
+    if constexpr (sizeof loaded < 4) {
+      words[0] = loaded;
+    } else {
+      memcpy(words, &loaded, sizeof loaded);
+    }
+  }
+
+  __device__ __forceinline__ RealFor<T> operator[](int i) const {
+    if constexpr (std::is_same_v<T, __nv_bfloat16>) {
+      return __uint_as_float(i % 2 ? words[i / 2] & 0xffff0000 : words[i / 2] << 16);
+    } else if constexpr (std::is_same_v<T, __half>) {
+      return float(__ushort_as_half(uint16_t(words[i / 2] >> i % 2 * 16)));
+    } else {
+      T value;
+      memcpy(&value, words + i * (sizeof(T) / 4), sizeof value);
+      return value;
+    }
+  }
+};
+
+// Converts N values to T and stores them in one instruction.
+template <class T, int N, class Value>
+__device__ __forceinline__ void store(T* to, const Value (&values)[N]) {
+  T converted[N];
+  CVCS_UNROLL
+  for (int i = 0; i < N; ++i) converted[i] = T(values[i]);
+  Word<sizeof converted> word;
+  memcpy(&word, converted, sizeof word);
   *reinterpret_cast<decltype(word)*>(to) = word;
 }
 
-// N channels of the upstream gradient, and which view won each. All zeros unless loaded.
+// N channels of the upstream gradient, and which view won each.
 template <class T, int N>
 struct Won {
-  Pack<T, N> values{};
-  Pack<uint8_t, N> winner{};
+  Pack<T, N> values;
+  Pack<uint8_t, N> winner;
 
   Won() = default;
-  __device__ __forceinline__ Won(const Upstream& upstream, int64_t first) {
-    values = load<N>(static_cast<const T*>(upstream.grad) + first);
-    if (upstream.winner) winner = load<N>(upstream.winner + first);
+  __device__ __forceinline__ Won(const Upstream& upstream, int64_t first)
+      : values(static_cast<const T*>(upstream.grad) + first) {
+    if (upstream.winner) winner = Pack<uint8_t, N>(upstream.winner + first);
   }
 
-  // Whether channel `i` of the gradient goes to `view`.
-  __device__ __forceinline__ bool by(const Upstream& upstream, int view, int i) const {
-    return !upstream.winner || winner[i] == view;
+  // What `by` takes for a view: its number in every byte. With no winners, all are view 0.
+  __device__ __forceinline__ static uint32_t claim(const Upstream& upstream, int view) {
+    return upstream.winner ? view * 0x01010101u : 0;
+  }
+  static constexpr uint32_t kNoClaim = 0xffffffff;  // there is no view 255
+
+  __device__ __forceinline__ bool by(uint32_t claim, int i) const {
+    return ((winner.words[i / 4] ^ claim) & 0xffu << i % 4 * 8) == 0;
   }
 };
 
@@ -66,12 +89,9 @@ __device__ __forceinline__ void store_channels(const Maps& maps, int64_t map, in
                                                int64_t channels, int64_t pixel, int64_t channel,
                                                const Real (&values)[N]) {
   T* out = static_cast<T*>(maps.data) + map * pixels * channels;
-  Pack<T, N> pack;
-CVCS_UNROLL
-  for (int i = 0; i < N; ++i) pack[i] = T(values[i]);
-  if (!maps.planar) return store(out + pixel * channels + channel, pack);
-CVCS_UNROLL
-  for (int i = 0; i < N; ++i) out[(channel + i) * pixels + pixel] = pack[i];
+  if (!maps.planar) return store(out + pixel * channels + channel, values);
+  CVCS_UNROLL
+  for (int i = 0; i < N; ++i) out[(channel + i) * pixels + pixel] = T(values[i]);
 }
 
 // Calls `body(Type<T>{}, N)`: with 16-byte packs if every pixel of the features and of `other`

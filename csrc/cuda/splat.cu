@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   const int x = warp % width, y = warp / width / maps;
   const unsigned map = warp / width % maps;
   if (y >= size.height) return;
-  const int view = map % views;
+  const uint32_t claim = Won<T, N>::claim(upstream, map % views);
   const int64_t pixel = int64_t(y) * width + x;
 
   const int64_t* own = index.starts + map * size.pixels() + pixel;
@@ -64,8 +64,9 @@ __global__ void __launch_bounds__(kMaxThreads)
 
   const int groups = kWarp / lanes, group = lane / lanes;
   for (int64_t base = 0; base < problem.channels; base += lanes * N) {
-    const int64_t c = base + lane % lanes * N;
-    const bool has_channels = c < problem.channels;
+    // Lanes and steps with nothing to do repeat a valid load, which is cheaper than a branch.
+    const bool has_channels = base + lane % lanes * N < problem.channels;
+    const int64_t c = has_channels ? base + lane % lanes * N : base;
     Real sums[N] = {};
 
     for (int done = 0; done < count; done += kWarp) {
@@ -74,37 +75,38 @@ __global__ void __launch_bounds__(kMaxThreads)
       Real my_weight = 0;
       if (lane < batch) {
         const int entry = done + lane;
-        const unsigned pair = index.order[entry < above_count ? above_start + entry : own_start + (entry - above_count)];
+        const unsigned pair = index.order[entry < above_count ? above_start + entry
+                                                              : own_start + (entry - above_count)];
         const Position<Real> at = static_cast<const Position<Real>*>(tables.position)[pair];
         my_weight = share_of(x, at.x, size.width) * share_of(y, at.y, size.height);
         if (tables.weight) my_weight *= static_cast<const Real*>(tables.weight)[pair];
-        my_cell = problem.reduce == Reduce::None ? pair : pair / (cells * views) * cells + pair % cells;
+        my_cell =
+            problem.reduce == Reduce::None ? pair : pair / (cells * views) * cells + pair % cells;
       }
 
       for (int next = 0; next < batch; next += groups * kPairsInFlight) {
         Won<T, N> grads[kPairsInFlight];
         Real weights[kPairsInFlight];
-CVCS_UNROLL
+        CVCS_UNROLL
         for (int i = 0; i < kPairsInFlight; ++i) {
-          const int source = next + i * groups + group;
-          const unsigned cell = __shfl_sync(kWholeWarp, my_cell, source % kWarp);
-          const Real weight = __shfl_sync(kWholeWarp, my_weight, source % kWarp);
-          const bool live = source < batch && has_channels;
-          weights[i] = live ? weight : 0;
-          if (live) grads[i] = Won<T, N>(upstream, cell * problem.channels + c);
+          const int source = lesser(next + i * groups + group, batch - 1);
+          const unsigned cell = __shfl_sync(kWholeWarp, my_cell, source);
+          weights[i] = __shfl_sync(kWholeWarp, my_weight, source);
+          grads[i] = Won<T, N>(upstream, cell * problem.channels + c);
         }
-CVCS_UNROLL
+        CVCS_UNROLL
         for (int i = 0; i < kPairsInFlight; ++i) {
-CVCS_UNROLL
+          const uint32_t live = next + i * groups + group < batch ? claim : Won<T, N>::kNoClaim;
+          CVCS_UNROLL
           for (int j = 0; j < N; ++j) {
-            if (grads[i].by(upstream, view, j)) sums[j] = fma(weights[i], Real(grads[i].values[j]), sums[j]);
+            if (grads[i].by(live, j)) sums[j] = fma(weights[i], grads[i].values[j], sums[j]);
           }
         }
       }
     }
 
     for (int step = lanes; step < kWarp; step *= 2) {
-CVCS_UNROLL
+      CVCS_UNROLL
       for (int j = 0; j < N; ++j) sums[j] += __shfl_xor_sync(kWholeWarp, sums[j], step);
     }
     if (group == 0 && has_channels) {
@@ -119,8 +121,8 @@ void bucket(const Problem& problem, Tables tables, int32_t* keys, Launch launch)
   with_dtype<__half, __nv_bfloat16>(problem.dtype, [&](auto type) {
     using Real = RealFor<typename decltype(type)::type>;
     const int64_t pairs = problem.batch * problem.planes * problem.views * problem.grid.pixels();
-    launch_kernel(bucket_kernel<Real>, ceil_div(pairs, kMaxThreads), kMaxThreads, 0, launch, problem,
-                  static_cast<const Position<Real>*>(tables.position), keys);
+    launch_kernel(bucket_kernel<Real>, ceil_div(pairs, kMaxThreads), kMaxThreads, 0, launch,
+                  problem, static_cast<const Position<Real>*>(tables.position), keys);
   });
 }
 
@@ -131,8 +133,9 @@ void splat(const Problem& problem, Upstream upstream, Tables tables, Index index
     int lanes = 1;
     while (lanes < kWarp && lanes * N < problem.channels) lanes *= 2;
     const int64_t pixels = problem.batch * problem.views * problem.feature_map.pixels();
-    launch_kernel(splat_kernel<typename decltype(type)::type, N>, ceil_div(pixels, kMaxThreads / kWarp),
-                  kMaxThreads, 0, launch, problem, upstream, tables, index, out, lanes);
+    launch_kernel(splat_kernel<typename decltype(type)::type, N>,
+                  ceil_div(pixels, kMaxThreads / kWarp), kMaxThreads, 0, launch, problem, upstream,
+                  tables, index, out, lanes);
   });
 }
 

@@ -6,7 +6,7 @@ namespace cvcs::cuda {
 namespace {
 
 template <class T, int N>
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads, sizeof(T) == 8 ? 1 : 3)
     tabulate_kernel(const Problem problem, const Tiling tiling, const Upstream upstream,
                     const Tables tables) {
   using Real = RealFor<T>;
@@ -20,14 +20,15 @@ __global__ void __launch_bounds__(kMaxThreads)
   tabulate_cell(problem, team, cell, upstream, tables, [&](int k) {
     const Footprint<Real> place = cell.reads(problem, k, Real(1));
     const Taps<Real> taps = place.taps(problem.row_stride, problem.pixel_stride);
+    const uint32_t claim = Won<T, N>::claim(upstream, place.view);
     Real total = 0;
     for (int64_t c = team.lane * N; c < problem.channels; c += Team::kSize * N) {
       const Won<T, N> grad(upstream, first + c);
       Real values[N];
       blend(static_cast<const T*>(problem.features) + c, taps, values);
-CVCS_UNROLL
+      CVCS_UNROLL
       for (int i = 0; i < N; ++i) {
-        if (grad.by(upstream, place.view, i)) total = fma(Real(grad.values[i]), values[i], total);
+        if (grad.by(claim, i)) total = fma(grad.values[i], values[i], total);
       }
     }
     return team.sum(total);
@@ -41,7 +42,8 @@ void tabulate(const Problem& problem, Upstream upstream, Tables tables, Launch l
     using T = typename decltype(type)::type;
     const Tiling tiling = plan_tiles<RealFor<T>>(problem);
     launch_kernel(tabulate_kernel<T, decltype(pack)::value>, tiling.blocks(problem),
-                  tiling.threads(), tiling.shared_bytes(), launch, problem, tiling, upstream, tables);
+                  tiling.threads(), tiling.shared_bytes(), launch, problem, tiling, upstream,
+                  tables);
   });
 }
 

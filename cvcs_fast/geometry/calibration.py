@@ -49,7 +49,7 @@ _DISTORTION_MODELS = {
 @contextmanager
 def _reading(*files: File) -> Iterator[None]:
     """Names the files in any complaint about their content."""
-    names = ", ".join(map(os.fspath, files))
+    names = ", ".join(map(str, files))
     for file in files:
         if Path(file).stat().st_size > MAX_FILE_BYTES:
             raise ValueError(f"{file}: larger than {MAX_FILE_BYTES >> 20} MiB; not a calibration")
@@ -123,7 +123,9 @@ def _stated_lens(entries: dict[str, Any]) -> str | None:
     if "distortion_model" in entries:
         model = entries["distortion_model"]
         if model not in _DISTORTION_MODELS:
-            raise ValueError(f"distortion_model must be in {list(_DISTORTION_MODELS)}, got {model!r}")
+            raise ValueError(
+                f"distortion_model must be in {list(_DISTORTION_MODELS)}, got {model!r}"
+            )
         return _DISTORTION_MODELS[model]
     if "fisheye_model" in entries:
         return "fisheye" if _take(entries, "fisheye_model", 1)[0] else "opencv"
@@ -161,7 +163,9 @@ def read_opencv_calibration(
         K = _take(entries, "camera_matrix", 9).reshape(3, 3)
         rotation, t = _take(entries, "rotation", 3, 9), _take(entries, "translation", 3) * scale
         if "image_height" in entries or "image_width" in entries:
-            stated = tuple(_take(entries, side, 1).item() for side in ("image_height", "image_width"))
+            stated = tuple(
+                _take(entries, side, 1).item() for side in ("image_height", "image_width")
+            )
             size = _agreed("image_size", size, stated)
         if size is None:
             raise ValueError("found no image_height and image_width; pass image_size")
@@ -192,7 +196,9 @@ def read_tsai_calibration(file: File, *, units: str = "mm", depth_sign: int = 1)
                 try:
                     yield float(text)
                 except ValueError:
-                    raise ValueError(f"<{tag}> {attribute} must be a number, got {text!r}") from None
+                    raise ValueError(
+                        f"<{tag}> {attribute} must be a number, got {text!r}"
+                    ) from None
 
         height, width, dpx, dpy = read("Geometry", "height width dpx dpy")
         focal, kappa1, cx, cy, sx = read("Intrinsic", "focal kappa1 cx cy sx")

@@ -233,7 +233,9 @@ class Cameras:
         values = as_float64(name, value, count).to(self.device)
         require_finite(**{name: values})
         if common_shape(cameras=self.shape, **{name: values.shape[:-1]}) != self.shape:
-            raise ValueError(f"{name} must fit cameras {list(self.shape)}, got {list(values.shape)}")
+            raise ValueError(
+                f"{name} must fit cameras {list(self.shape)}, got {list(values.shape)}"
+            )
         return values.expand(*self.shape, count)
 
     def _remap_pixels(self, scale: Tensor, shift: Tensor, size: Tensor) -> Cameras:

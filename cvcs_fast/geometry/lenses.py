@@ -2,7 +2,7 @@
 
 With s = x² + y², each lens scales the point by a radial gain g(s):
 
-    opencv   (k1, k2, p1, p2, k3, k4, k5, k6)   (1 + k1·s + k2·s² + k3·s³) / (1 + k4·s + k5·s² + k6·s³)
+    opencv   (k1, k2, p1, p2, k3, k4, k5, k6)   (1 + k1·s + k2·s² + k3·s³) / (1 + k4·s + … + k6·s³)
     fisheye  (k1, k2, k3, k4)                   θ·(1 + k1·θ² + … + k4·θ⁸) / √s,  θ = atan √s
     tsai     (κ)                                the root of g + κ·s·g³ = 1
 

@@ -1,4 +1,4 @@
-"""Layers hold settings only. Cameras and grid come with each call, so `.half()` cannot hurt them."""
+"""Layers hold settings only. Cameras and grid come with each call, out of reach of `.half()`."""
 
 from torch import Tensor, nn
 

@@ -4,6 +4,7 @@ import operator
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from ..geometry import Cameras, GroundGrid
 from ..geometry.arrays import common_device
@@ -96,6 +97,7 @@ def selection_weights(
     backend = choose_backend(backend, scores.device, _needs_grad(table, basis))
     if backend == "reference":
         return reference.select(Problem.of_selection(*operands).check())
+    _refuse_tangents(scores, table, basis)
     return library.select(*operands, backend)
 
 
@@ -117,12 +119,20 @@ def _fuse(problem: Problem, backend: str) -> Tensor:
     backend = choose_backend(backend, problem.features.device, geometry_grad)
     if backend == "reference":
         return reference.fuse(problem.check())
+    _refuse_tangents(*problem)
     training = _needs_grad(problem.features, problem.scores, problem.weights)
     return library.fuse(*problem, backend, training)[0]
 
 
 def _needs_grad(*tensors: Tensor | None) -> bool:
     return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
+
+
+def _refuse_tangents(*operands: object) -> None:
+    """torch would drop them without a word."""
+    for operand in operands:
+        if isinstance(operand, Tensor) and unpack_dual(operand).tangent is not None:
+            raise NotImplementedError("cvcs_fast kernels have no forward-mode derivative")
 
 
 def _check_tensors(optional: bool = False, **arguments: object) -> None:

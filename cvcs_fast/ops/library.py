@@ -26,7 +26,9 @@ _library = torch.library.Library("cvcs_fast", "DEF")
 def _define(name: str, schema: str, run: Any) -> Any:
     """Registers `run(traced, *arguments)`, which only allocates its results when `traced`."""
     # Not `custom_op`: its first call imports the compiler stack, which takes seconds.
-    _library.define(name + schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides))
+    _library.define(
+        name + schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides)
+    )
     _library.impl(name, lambda *arguments: run(False, *arguments), "CompositeExplicitAutograd")
     op = getattr(torch.ops.cvcs_fast, name).default
     torch.library.register_fake(op, lambda *arguments: run(True, *arguments), lib=_library)
@@ -46,7 +48,9 @@ def _fuse_backward(traced: bool, grad: Tensor, winner: Tensor, *arguments: Any) 
     *operands, backend, channels_last, for_features, for_weighting = arguments
     problem = Problem(*operands).check()
     features = problem.features
-    check_operand("grad", grad, "of the output", problem.out_shape, [features.dtype], features.device)
+    check_operand(
+        "grad", grad, "of the output", problem.out_shape, [features.dtype], features.device
+    )
     expected = passes.winner_shape(problem, training=True)
     check_operand("winner", winner, "[..., h, w, C]", expected, [torch.uint8], features.device)
     if traced:
@@ -82,7 +86,9 @@ fuse_backward = _define(
     _fuse_backward,
 )
 select = _define("select", f"({_SELECT}) -> Tensor", _select)
-select_backward = _define("select_backward", f"(Tensor grad, {_SELECT}) -> Tensor", _select_backward)
+select_backward = _define(
+    "select_backward", f"(Tensor grad, {_SELECT}) -> Tensor", _select_backward
+)
 
 
 def _save(ctx: Any, arguments: tuple[Any, ...]) -> None:
@@ -126,7 +132,9 @@ def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
     raise RuntimeError('cvcs_fast kernels have no second derivative; use backend="reference"')
 
 
-torch.library.register_autograd(fuse, _differentiate_fuse, setup_context=_prepare_fuse, lib=_library)
+torch.library.register_autograd(
+    fuse, _differentiate_fuse, setup_context=_prepare_fuse, lib=_library
+)
 torch.library.register_autograd(
     select,
     _differentiate_select,

@@ -121,7 +121,7 @@ class Problem(NamedTuple):
             )
         if self.basis_per_sample and basis.shape[0] != batch:
             raise ValueError(
-                f"grid must have planes [P] or [B, P] with B = {batch}, got {list(basis.shape[:-2])}"
+                f"grid must have planes [P] or [B = {batch}, P], got {list(basis.shape[:-2])}"
             )
         check_operand("cameras", cameras, "of a table", (*rigs, views, COLUMNS), float64, device)
         check_operand("grid", basis, "of a basis", (*basis.shape[-4:-2], 3, 3), float64, device)

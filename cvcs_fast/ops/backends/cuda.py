@@ -20,7 +20,9 @@ class CudaKernels(NativeKernels, GpuKernels):
         return 0, torch.cuda.current_stream().cuda_stream
 
     def bucket(self, problem: Problem, tables: Tables, keys: Tensor) -> None:
-        self.module.bucket(self.describe(problem), addresses(tables), keys.data_ptr(), self.launch())
+        self.module.bucket(
+            self.describe(problem), addresses(tables), keys.data_ptr(), self.launch()
+        )
 
 
 def load_cuda(device: torch.device) -> CudaKernels:

@@ -71,7 +71,9 @@ class NativeKernels(Kernels):
         self.module.fuse(described, _maps(out), *addresses([winner]), self.launch())
 
     def tabulate(self, problem: Problem, upstream: Upstream, tables: Tables) -> None:
-        described = self.describe(problem, upstream.grad is not None and tables.gradient is not None)
+        described = self.describe(
+            problem, upstream.grad is not None and tables.gradient is not None
+        )
         self.module.tabulate(described, addresses(upstream), addresses(tables), self.launch())
 
     def splat(

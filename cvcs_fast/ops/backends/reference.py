@@ -62,7 +62,9 @@ def _locate(problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
 
     if problem.view_mask is not None:
         seen = seen & problem.view_mask[:, None, :, None]
-    ordinary = seen & (torch.arange(views, device=seen.device) < views - problem.noise_views)[:, None]
+    ordinary = (
+        seen & (torch.arange(views, device=seen.device) < views - problem.noise_views)[:, None]
+    )
     member = seen & ordinary.any(VIEWS, keepdim=True)
     position = torch.where(member[..., None], position, 0).to(problem.real)
     return position, member.reshape(shape), ordinary.reshape(shape)

@@ -22,19 +22,25 @@ from .tabulate import tabulate_kernel
 class TritonKernels(GpuKernels):
     def __init__(self, interpreted: bool) -> None:
         self.description = f"Triton {triton.__version__}{', interpreted' if interpreted else ''}"
-        # Values per block of four warps. The interpreter's cost is per block, whatever its size.
-        self.block = 2**15 if interpreted else 2**11
+        self.scale = 16 if interpreted else 1  # the interpreter's cost is per block, of any size
 
     def launch(self, kernel: Any, blocks: int, *arguments: Any, **constants: Any) -> None:
-        kernel[(blocks,)](*arguments, **constants, num_warps=4)
+        kernel[(blocks,)](*arguments, **constants)
+
+    def _block(self, problem: Problem, widest: int) -> tuple[int, int]:
+        """(rows, channels) of a block of features that fits the registers of four warps."""
+        channels = problem.features.shape[2]
+        # Triton loads 16 bytes at a time only from strides that it knows to be multiples of 16.
+        values = 2048 if channels % 16 == 0 and problem.real == torch.float32 else 512
+        columns = min(triton.next_power_of_2(channels), widest, values // 8)
+        return self.scale * min(values // columns, 128), columns
 
     def fuse(self, problem: Problem, out: Tensor, winner: Tensor | None) -> None:
         weight = out.new_empty(problem.pair_shape, dtype=problem.real)
         tables = Tables(weight.new_empty((*weight.shape, 2)), weight, None)
         self._tabulate(problem, tables)
         channels, cells = problem.features.shape[2], problem.height * problem.width
-        block_channels = min(triton.next_power_of_2(channels), 128)
-        block_cells = min(self.block // block_channels, self.block // 8)
+        block_cells, block_channels = self._block(problem, widest=128)
         layers = math.prod(out.shape[:-3])
         self.launch(
             fuse_kernel,
@@ -54,8 +60,7 @@ class TritonKernels(GpuKernels):
         if upstream.grad is None or tables.gradient is None:
             return self._tabulate(problem, tables)
         self._tabulate(problem, tables._replace(gradient=None))
-        block_channels = min(triton.next_power_of_2(problem.features.shape[2]), 128)
-        block_cells = min(self.block // block_channels, self.block // 8)
+        block_cells, block_channels = self._block(problem, widest=128)
         self.launch(
             dot_kernel,
             math.prod(problem.pair_shape[:-3])
@@ -73,7 +78,7 @@ class TritonKernels(GpuKernels):
         batch, views = problem.features.shape[:2]
         cells = problem.height * problem.width
         block_views = triton.next_power_of_2(views)
-        block_cells = max(self.block // 8 // block_views, 1)
+        block_cells = self.scale * 256 // block_views
         self.launch(
             tabulate_kernel,
             batch * problem.planes * triton.cdiv(cells, block_cells),
@@ -101,7 +106,7 @@ class TritonKernels(GpuKernels):
         batch, views, _, height, width = problem.features.shape
         self.launch(
             bucket_kernel,
-            triton.cdiv(keys.numel(), self.block // 2),
+            triton.cdiv(keys.numel(), self.scale * 512),
             tables.position,
             keys,
             keys.numel(),
@@ -111,16 +116,16 @@ class TritonKernels(GpuKernels):
             problem.height * problem.width,
             height,
             width,
-            PAIRS=self.block // 2,
+            PAIRS=self.scale * 512,
         )
 
     def splat(
         self, problem: Problem, upstream: Upstream, tables: Tables, index: Index, out: Tensor
     ) -> None:
         batch, views, channels, height, width = problem.features.shape
-        block_channels = min(triton.next_power_of_2(channels), 256)
-        block_pairs = 8 if block_channels > 32 else 32
-        block_pixels = self.block // (max(block_channels, 8) * block_pairs)
+        block_rows, block_channels = self._block(problem, widest=256)
+        block_pairs = min(block_rows // self.scale, 32)
+        block_pixels = block_rows // block_pairs
         self.launch(
             splat_kernel,
             triton.cdiv(batch * views * height * width, block_pixels)

@@ -40,8 +40,7 @@ def fuse_kernel(
     end = view + per_layer
 
     fused = tl.zeros((CELLS, CHANNELS), weight.dtype.element_ty)
-    best_view = tl.zeros((CELLS, CHANNELS), tl.int32)
-    unseen = tl.full((CELLS, 1), True, tl.int1)
+    best_view = tl.full((CELLS, CHANNELS), -1, tl.int32)
     while view < end:
         pair = (plane * views + view) * cells + cell
         x = tl.load(position + 2 * pair, cell < cells, -1.0)
@@ -54,10 +53,9 @@ def fuse_kernel(
             value *= tl.load(weight + pair, seen, 0.0)
             if REDUCE == "max":
                 # Ties keep the earlier view, and NaN always wins.
-                beats = seen & (unseen | (~(value <= fused) & (fused == fused)))
+                beats = seen & ((best_view < 0) | (~(value <= fused) & (fused == fused)))
                 fused = tl.where(beats, value, fused)
                 best_view = tl.where(beats, view.to(tl.int32), best_view)
-                unseen &= ~seen
             else:
                 fused += value
         view += 1
@@ -112,7 +110,9 @@ def dot_kernel(
                 value = sample(first + channel, x, y, live, height, width, row_stride, pixel_stride)
                 value *= tl.load(grad + place, live, 0.0).to(x.dtype)
                 if winner is not None:
-                    value = tl.where(tl.load(winner + place, live, 0) == view.to(tl.uint8), value, 0)
+                    value = tl.where(
+                        tl.load(winner + place, live, 0) == view.to(tl.uint8), value, 0
+                    )
                 total += value
                 block += 1
             tl.store(gradient + pair, tl.sum(total, 1)[:, None], seen)

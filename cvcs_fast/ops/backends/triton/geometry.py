@@ -21,7 +21,9 @@ _TSAI_NEWTON_STEPS = tl.constexpr(TSAI_NEWTON_STEPS)
 
 @triton.jit
 def _dot3(a: tl.tensor, b: tl.tensor) -> tl.tensor:
-    return tl.load(a) * tl.load(b) + tl.load(a + 1) * tl.load(b + 1) + tl.load(a + 2) * tl.load(b + 2)
+    return (
+        tl.load(a) * tl.load(b) + tl.load(a + 1) * tl.load(b + 1) + tl.load(a + 2) * tl.load(b + 2)
+    )
 
 
 @triton.jit
@@ -126,9 +128,10 @@ def sample(
     x, y = to_map(x, width), to_map(y, height)
     left, top = x.to(tl.int32), y.to(tl.int32)
     right, down = x - left, y - top
-    across = tl.where(left < width - 1, pixel_stride, 0)
+    # Products, not `where`: they keep the strides' known alignment, and so the wide loads.
+    across = (left < width - 1).to(tl.int32) * pixel_stride
     upper = pixel_0 + (top.to(tl.int64) * row_stride + left.to(tl.int64) * pixel_stride)
-    lower = upper + tl.where(top < height - 1, row_stride, 0)
+    lower = upper + (top < height - 1).to(tl.int32) * row_stride
     return (
         (1 - down) * (1 - right) * tl.load(upper, live, 0.0).to(x.dtype)
         + (1 - down) * right * tl.load(upper + across, live, 0.0).to(x.dtype)

@@ -69,7 +69,9 @@ def splat_kernel(
     while done < most:
         entry = done + tl.arange(0, PAIRS)[None, :, None]
         listed = entry < count
-        place = tl.where(entry < above_count, above_start + entry, own_start + (entry - above_count))
+        place = tl.where(
+            entry < above_count, above_start + entry, own_start + (entry - above_count)
+        )
         pair = tl.load(order + place, listed, 0)
         share = 1 - tl.abs(to_map(tl.load(position + 2 * pair, listed, 0.0), width) - x)
         share *= 1 - tl.abs(to_map(tl.load(position + 2 * pair + 1, listed, 0.0), height) - y)
@@ -82,7 +84,9 @@ def splat_kernel(
         source, live = cell.to(tl.int64) * channels + channel, listed & (channel < channels)
         value = share * tl.load(grad + source, live, 0.0).to(share.dtype)
         if winner is not None:
-            value = tl.where(tl.load(winner + source, live, 0) == (slot % views).to(tl.uint8), value, 0)
+            value = tl.where(
+                tl.load(winner + source, live, 0) == (slot % views).to(tl.uint8), value, 0
+            )
         sums += value
         done += PAIRS
 
