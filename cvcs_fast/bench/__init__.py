@@ -1,0 +1,1 @@
+"""The fused op beside the fastest plain PyTorch: workloads, peers and measurement."""
