@@ -12,7 +12,7 @@ from cvcs_fast.ops.backends.reference import weighted_samples
 from cvcs_fast.ops.problem import Problem
 
 LENSES = [
-    ("opencv", [-0.5, 0.05, 0.004, -0.003, -0.02]),  # folds back just outside the image
+    ("opencv", [-0.5, 0.05, 0.004, -0.003, -0.02]),  # folds back inside the image
     ("tsai", [0.4, 0, 0, 0]),
     ("fisheye", [0.05, -0.02, 0.01, -0.004]),
     ("opencv", None),
@@ -63,7 +63,9 @@ class Case:
         return {name: tensor for name, tensor in named.items() if tensor is not None}
 
     def to(self, device):
-        moved = {name: value.to(device) for name, value in vars(self).items() if hasattr(value, "to")}
+        moved = {
+            name: value.to(device) for name, value in vars(self).items() if hasattr(value, "to")
+        }
         return replace(self, **moved)
 
     def double(self):

@@ -92,7 +92,9 @@ LAYOUTS = {
     "channels-last": channels_last,
     "nchw": torch.Tensor.contiguous,
     "transposed": lambda maps: maps.mT.contiguous().mT,
-    "views-inside-pixels": lambda maps: maps.permute(3, 4, 0, 1, 2).contiguous().permute(2, 3, 4, 0, 1),
+    "views-inside-pixels": lambda maps: (
+        maps.permute(3, 4, 0, 1, 2).contiguous().permute(2, 3, 4, 0, 1)
+    ),
     "misaligned": lambda maps: padded(maps, 2),
     "every-other-channel": lambda maps: padded(maps, 2, 2),
     "every-other-column": lambda maps: padded(maps, 4, 2),

@@ -60,6 +60,7 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, Kernel kernel, 
 
 void __syncthreads();
 inline void __syncwarp(unsigned mask) { emulator::exchange('w', mask, 0); }
+inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 inline unsigned __ballot_sync(unsigned mask, bool yes) {

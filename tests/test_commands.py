@@ -1,0 +1,99 @@
+"""The command line, the example and the README, as users run them."""
+
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from cvcs_fast.bench import compare, measure, workloads
+from cvcs_fast.bench.peers import by_index_gather, plan_sampling
+from cvcs_fast.cli import main
+
+ROOT = Path(__file__).parents[1]
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def tiny_benchmark(monkeypatch):
+    tiny = workloads.Workload(3, 16, (9, 12), 2, (20, 24), 2.0, 25)
+    monkeypatch.setitem(workloads.WORKLOADS, "small", tiny)
+    monkeypatch.setattr(compare, "median_ms", lambda run, device: measure.median_ms(run, device, 0))
+    return ["bench", "--workload", "small", "--device", "cpu", "--backend", "cpu", "--eager"]
+
+
+def test_info(capsys):
+    main(["info"])
+    printed = capsys.readouterr().out
+    assert "auto uses cpu" in printed
+    assert "no: it needs tensors on an NVIDIA GPU" in printed
+
+
+def test_bench(tiny_benchmark, capsys):
+    main([*tiny_benchmark, "--json"])
+    forward, both = json.loads(capsys.readouterr().out)["rows"]
+    assert (forward["passes"], both["passes"]) == compare.PASSES
+    assert forward["peak_mb"] == 2 * 16 * 20 * 24 * 4 / 1e6  # the output, and nothing else
+    assert len(both["peer_ms"]) == 2
+    main(tiny_benchmark)
+    assert re.search(r"\| small +\| cpu +\| forward\+backward", capsys.readouterr().out)
+
+
+def test_bench_refuses_to_time_a_wrong_result(tiny_benchmark, monkeypatch, capsys):
+    fuse_views = compare.fuse_views
+    monkeypatch.setattr(compare, "fuse_views", lambda *a, **k: fuse_views(*a, **k) * 1.001)
+    with pytest.raises(SystemExit):
+        main(tiny_benchmark)
+    assert "cpu: the output differs from plain PyTorch's by 1.0e-03" in capsys.readouterr().err
+
+
+def test_the_index_gather_peer_is_right():
+    inputs = workloads.Workload(4, 3, (9, 12), 2, (20, 24), 3.0, 25).inputs(
+        CPU, torch.float32, True
+    )
+    leaves = inputs.features, inputs.scores
+    got = by_index_gather(*leaves, plan_sampling(inputs.cameras, inputs.grid))
+    torch.testing.assert_close(got, compare.ours(inputs, "reference").fuse(*leaves))
+
+
+def test_example_on_real_frames(datasets, tmp_path):
+    generator, widths = torch.Generator().manual_seed(0), [3] + [8] * 7
+    weights = {}  # a narrow stand-in for VGG-16, so that nothing is downloaded
+    for layer, inputs, outputs in zip((0, 2, 5, 7, 10, 12, 14), widths, widths[1:], strict=False):
+        weights[f"features.{layer}.weight"] = (
+            torch.randn(outputs, inputs, 3, 3, generator=generator) / 6
+        )
+        weights[f"features.{layer}.bias"] = torch.zeros(outputs)
+    save_file(weights, tmp_path / "vgg.safetensors")
+
+    example = ROOT / "examples" / "fuse_real_frames.py"
+    command = [sys.executable, example, datasets / "PETS2009", "--vgg", "vgg.safetensors"]
+    printed = subprocess.check_output(command, cwd=tmp_path, text=True)
+    assert re.match("backend (cpu|cuda|triton):", printed)
+    differences = re.findall(r"from the reference (\S+)", printed)
+    assert [float(difference) < 1e-4 for difference in differences] == [True] * 3
+
+    # The views agree on the ground, better than they do 2 m apart.
+    picture = cv2.imread(str(tmp_path / "fused_ground.png"), cv2.IMREAD_GRAYSCALE).astype(float)
+    first, second, _ = np.split(picture[30 : len(picture) // 2], 3, axis=1)
+
+    def agreement(shift):
+        moved = np.roll(second, shift, (0, 1))
+        both = (first > 0) & (moved > 0)
+        return np.corrcoef(first[both], moved[both])[0, 1]
+
+    assert agreement((0, 0)) > max(map(agreement, [(20, 0), (-20, 0), (0, 20), (0, -20)]))
+
+
+def test_the_readme_snippet_runs():
+    (snippet,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
+    names = {}
+    exec(snippet, names)
+    assert names["fused"].shape == (1, 256, 160, 180)
+    assert names["features"].grad.any()
