@@ -25,7 +25,9 @@ class CMakeBuild(build_ext):
         source = Path(__file__).resolve().parent
         # A fresh folder each time: a CMake cache would remember pip's last, deleted, build tools.
         with tempfile.TemporaryDirectory() as build:
-            subprocess.run(["cmake", "-GNinja", "-S", source, "-B", build, *definitions], check=True)
+            subprocess.run(
+                ["cmake", "-GNinja", "-S", source, "-B", build, *definitions], check=True
+            )
             subprocess.run(["cmake", "--build", build], check=True)
 
 
