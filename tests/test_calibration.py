@@ -64,6 +64,7 @@ def test_files_that_opencv_writes(tmp_path, suffix, flags):
     [
         YAML,
         "\ufeff" + YAML.replace("\n", "\r\n"),
+        YAML.replace("1920", '"1920"').replace(": 1080", ": \xa01080"),
         "\n\n" + YAML + "# moved in May\n\n",
         YAML.replace("camera_matrix", "Camera-Matrix") + "distance_to_gate: 12\n",
     ],
@@ -84,14 +85,15 @@ def test_a_file_can_state_its_lens(saved):
     [
         ("tvec: [0.5, 2, 30]\n", "", "found no translation"),
         ("[0.5, 2, 30]", "[0,5, 2, 30]", "translation must hold 3 numbers, got 4"),
-        ("[0.5, 2, 30]", "[0.5, two, 30]", "tvec must hold numbers, got 'two'"),
+        ("[0.5, 2, 30]", "[0.5, two, 30]", "tvec: expected a number, got 'two'"),
         ("[0.5, 2, 30]\n", "[0.5, 2", "not OpenCV XML, YAML or JSON"),
         ("distortion_coefficients", "distorsion", "distorsion looks like distortion"),
         ("rvec:", "t: [1, 2, 3]\nrvec:", "translation is given twice"),
         ("rvec:", "tvec: [1, 2, 3]\nrvec:", "given twice"),
         ("image_width: 1920\nimage_height: 1080\n", "", "pass image_size"),
         ("1920\nimage_height: 1080", "1080\nimage_height: 1920", "swapped"),
-        (YAML, "", "not OpenCV XML, YAML or JSON"),
+        (YAML, "", "the file is empty"),
+        ("  rows", "\trows", "line 6: Tabs are prohibited"),
     ],
 )
 def test_bad_opencv_files(saved, old, new, message):
@@ -116,8 +118,8 @@ def test_tsai(saved, encoding):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('kappa1="0.01"', "", "<Intrinsic> kappa1 must be a number, got ''"),
-        ('sx="1.1"', 'sx="1,1"', "<Intrinsic> sx must be a number, got '1,1'"),
+        ('kappa1="0.01"', "", "<Intrinsic> kappa1: expected a number, got ''"),
+        ('sx="1.1"', 'sx="1,1"', "<Intrinsic> sx: expected a number, got '1,1'"),
         ('dpx="0.005"', 'dpx="0"', r"\(dpx, dpy\) must be positive"),
         ("<Extrinsic", "<Pose", "one <Extrinsic> element, found 0"),
         ("</Camera>", "", "no element found: line"),

@@ -67,15 +67,20 @@ def _metres_per(units: str) -> float:
     return METRES_PER_UNIT[units]
 
 
+def _parse_number(name: str, text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"{name}: expected a number, got {text!r}") from None
+
+
 def _numbers(key: str, node: Any) -> list[float]:
     """The numbers of an OpenCV matrix, a plain sequence or a scalar, row by row."""
     if node.isMap():
         return _numbers(key, node.getNode("data"))
     if node.isSeq():
         return [number for index in range(node.size()) for number in _numbers(key, node.at(index))]
-    if not (node.isReal() or node.isInt()):
-        raise ValueError(f"{key} must hold numbers, got {node.string()!r}")
-    return [node.real()]
+    return [node.real() if node.isReal() or node.isInt() else _parse_number(key, node.string())]
 
 
 def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
@@ -83,12 +88,15 @@ def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
     import cv2
 
     text = Path(file).read_text(encoding="utf-8-sig").strip()
+    if not text:
+        raise ValueError("the file is empty")
     storage = cv2.FileStorage()
     try:
         storage.open(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         keys = storage.root().keys()
     except cv2.error as error:
-        raise ValueError(f"not OpenCV XML, YAML or JSON: {error.err} {error.func}") from error
+        reason = re.sub(r"^.*\((\d+)\): ", r"line \1: ", f"{error.err} {error.func}".strip())
+        raise ValueError(f"not OpenCV XML, YAML or JSON: {reason}") from error
     if len(set(keys)) < len(keys):
         raise ValueError(f"an entry is given twice among {list(keys)}")
     for key in keys:
@@ -191,14 +199,8 @@ def read_tsai_calibration(file: File, *, units: str = "mm", depth_sign: int = 1)
             elements = root.findall(f".//{{*}}{tag}")
             if len(elements) != 1:
                 raise ValueError(f"a Tsai file has one <{tag}> element, found {len(elements)}")
-            for attribute in attributes.split():
-                text = elements[0].get(attribute, "")
-                try:
-                    yield float(text)
-                except ValueError:
-                    raise ValueError(
-                        f"<{tag}> {attribute} must be a number, got {text!r}"
-                    ) from None
+            for name in attributes.split():
+                yield _parse_number(f"<{tag}> {name}", elements[0].get(name, ""))
 
         height, width, dpx, dpy = read("Geometry", "height width dpx dpy")
         focal, kappa1, cx, cy, sx = read("Intrinsic", "focal kappa1 cx cy sx")
