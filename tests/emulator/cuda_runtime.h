@@ -1,9 +1,10 @@
 // Enough of CUDA to run csrc/cuda on a CPU, one block at a time, with a fibre for each thread.
 //
-// It is stricter than a GPU. A thread runs on alone until it must wait, and every other block
+// A thread runs on alone until it must wait, and every other block
 // runs its threads in reverse, so a missing barrier gives a wrong answer. Shared memory starts
 // as garbage. A collective that a named lane never reaches, a misaligned vector load and a write
-// past the block's shared memory all fail the launch.
+// past the block's shared memory all fail the launch. Unlike on a GPU, a shuffle or a vote also
+// orders memory.
 #pragma once
 
 #include <cstdint>

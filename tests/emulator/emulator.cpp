@@ -45,14 +45,15 @@ void run_block(int threads) {
     fibre->state = kRunnable;
     makecontext(&fibre->context, run_fibre, 0);
   }
-  for (bool progress = true; progress;) {
-    progress = false;
-    for (int turn = 0; turn < threads; ++turn) {
-      threadIdx.x = blockIdx.x % 2 ? threads - 1 - turn : turn;
-      if (fibres[threadIdx.x].state != kRunnable) continue;
-      swapcontext(&scheduler, &fibres[threadIdx.x].context);
-      progress = true;
+  // Always the first thread that can run, so that it gets as far ahead of the others as it may.
+  for (int turn = 0; turn < threads;) {
+    threadIdx.x = blockIdx.x % 2 ? threads - 1 - turn : turn;
+    if (fibres[threadIdx.x].state != kRunnable) {
+      ++turn;
+      continue;
     }
+    swapcontext(&scheduler, &fibres[threadIdx.x].context);
+    turn = fibres[threadIdx.x].state == kRunnable ? 0 : turn + 1;
   }
   if (!std::all_of(fibres, fibres + threads, [](const Fibre& f) { return f.state == kDone; })) {
     fault = "deadlock: some threads wait for others that never come";
