@@ -44,7 +44,7 @@ def test_fuse_views(benchmark, rows, workload, device, backend, passes):
         flush_caches(device)
         synchronize(device)
 
-    def run():  # wall time, which on a GPU adds Python and the wait to the row's device time
+    def run():  # wall time, so on a GPU a little more than the row's time between events
         run_passes(contender, passes)
         synchronize(device)
 

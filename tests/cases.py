@@ -153,7 +153,7 @@ def assert_all_close(got, expected):
 
 def clear_of_ties(case):
     """An upstream gradient that is 0 where rounding could hand the maximum to another view."""
-    exact = case.double()
+    exact = case.to("cpu").double()
     geometry = exact.cameras.table, exact.grid.basis, *exact.grid.shape
     options = exact.scores, exact.weights, exact.view_mask, exact.noise_views, exact.reduce
     problem = Problem(exact.features, *geometry, *options)

@@ -65,6 +65,7 @@ def test_files_that_opencv_writes(tmp_path, suffix, flags):
         YAML,
         "\ufeff" + YAML.replace("\n", "\r\n"),
         YAML.replace("1920", '"1920"').replace(": 1080", ": \xa01080"),
+        YAML.removeprefix("%YAML:1.0\n---\n"),
         "\n\n" + YAML + "# moved in May\n\n",
         YAML.replace("camera_matrix", "Camera-Matrix") + "distance_to_gate: 12\n",
     ],
@@ -73,8 +74,21 @@ def test_typed_files(saved, text):
     assert_close(cf.read_opencv_calibration(saved(text)).table, EXPECTED.table)
 
 
-def test_a_file_can_state_its_lens(saved):
-    file = saved(YAML + "distortion_model: equidistant\n")
+def test_a_file_can_state_its_units_and_depth_sign(saved):
+    text = YAML.replace("[0.5, 2, 30]", "[-500, -02000, 5432109800]")
+    file = saved(text + "units: mm\ndepth_sign: -1\nimage_size: [1920, 1080]\n")
+    assert_close(
+        cf.read_opencv_calibration(file).t.tolist(), [0.5, 2.0, -5432109.8], rtol=1e-15, atol=0
+    )
+    with pytest.raises(ValueError, match="units is 'm', but the file says 'mm'"):
+        cf.read_opencv_calibration(file, units="m")
+
+
+@pytest.mark.parametrize(
+    "line", ["distortion_model: equidistant", "lens: fisheye", "model: Fisheye", "fisheye_model: 1"]
+)
+def test_a_file_can_state_its_lens(saved, line):
+    file = saved(f"{YAML}{line}\n")
     assert cf.read_opencv_calibration(file).lens == "fisheye"
     with pytest.raises(ValueError, match="lens is 'opencv', but the file says 'fisheye'"):
         cf.read_opencv_calibration(file, lens="opencv")
@@ -92,6 +106,10 @@ def test_a_file_can_state_its_lens(saved):
         ("rvec:", "tvec: [1, 2, 3]\nrvec:", "given twice"),
         ("image_width: 1920\nimage_height: 1080\n", "", "pass image_size"),
         ("1920\nimage_height: 1080", "1080\nimage_height: 1920", "swapped"),
+        ("distortion_coefficients", "kc", "kc looks like distortion"),
+        ("rvec:", "image_size: [360, 640]\nrvec:", "but the file says"),
+        ("rvec:", "lens: {k: 1}\nrvec:", "distortion_model must be in"),
+        (YAML, "\n\nK:\n\trows: 3", "line 4: Tabs are prohibited"),
         (YAML, "", "the file is empty"),
         ("  rows", "\trows", "line 6: Tabs are prohibited"),
     ],

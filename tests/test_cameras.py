@@ -112,6 +112,35 @@ def test_opencv_shapes_and_containers(shape, convert, views):
     assert_close(cf.Cameras.from_opencv(Ks, rvecs, tvecs, SIZE, terms).table, listed.table)
 
 
+@pytest.mark.parametrize("batch", [1, 2, 3])
+def test_opencv_rows_belong_to_views_not_samples(batch):
+    rows = [np.array([[-0.1 * view, 0, 0, 0, 0]]) for view in range(3)]
+    poses = np.broadcast_to(R, (batch, 3, 3, 3))
+    expected = [[0, -0.1, -0.2]] * batch
+    assert cf.Cameras(K, poses, TVEC, SIZE, rows).distortion[..., 0].tolist() == expected
+    if batch == 3:
+        with pytest.raises(ValueError, match=r"distortion .* per sample or per view"):
+            cf.Cameras(K, poses, TVEC, SIZE, np.array(rows))
+    else:
+        assert (
+            cf.Cameras(K, poses, TVEC, SIZE, np.array(rows)).distortion[..., 0].tolist() == expected
+        )
+
+
+def test_rows_of_poses_and_batches_of_one_view():
+    rvecs, tvecs = np.tile(RVEC, (3, 1, 1)), np.tile(TVEC, (3, 1, 1))
+    assert cf.Cameras.from_opencv(K, rvecs, tvecs, SIZE).shape == (3, 1)
+    assert cf.Cameras.from_opencv(K, rvecs, tvecs, SIZE, np.zeros((3, 1, 5))).shape == (3, 1)
+    assert cf.Cameras.from_opencv(K, rvecs, tvecs[:, 0], SIZE).shape == (3,)
+    with pytest.raises(ValueError, match=r"\[3, 1\], which could mean per sample or per view"):
+        cf.Cameras.from_opencv(K, rvecs, tvecs, SIZE, np.zeros((3, 5)))
+
+
+def test_a_dtype_leaves_geometry_in_float64():
+    assert make_rig(2).to(torch.float16).table.dtype == torch.float64
+    assert cf.GroundGrid([0, 0, 0], 1, (1, 1)).to(torch.float16).points().dtype == torch.float64
+
+
 def test_everything_may_differ_per_camera():
     sizes, signs = [SIZE, (1000, 1800), SIZE], [1, -1, 1]
     lenses, distortions = ["opencv", "fisheye", "opencv"], [RATIONAL, np.ones(4) / 100, None]
@@ -175,10 +204,11 @@ NORMALISED = np.diag([1 / 1920, 1 / 1080, 1]) @ K
         ({"K": NORMALISED}, "looks normalised"),
         ({"K": "K"}, "K must be a rectangular array of numbers"),
         ({"R": R * [1, 1, 0]}, "R must be a rotation"),
-        ({"R": [R, R], "t": [TVEC] * 3}, r"leading axes must match.* R \[2\], t \[3\]"),
+        ({"R": [R, R], "t": [TVEC] * 3}, r"leading axes must match.* R \[2\], .*t \[3\]"),
         ({"t": [0, math.inf, 0]}, r"t must be finite; got inf at index \[1\]"),
         ({"image_size": SIZE[::-1]}, "swapped"),
         ({"image_size": (360, 640)}, "the size that K was calibrated at"),
+        ({"image_size": (2160, 3840)}, "the size that K was calibrated at"),
         ({"image_size": (1080.5, 1920)}, "positive whole numbers"),
         ({"distortion": [0.1, 0.2, 0.3]}, r"\[..., 4, 5 or 8\], got \[3\]"),
         ({"distortion": [0.1] * 12}, "thin-prism"),

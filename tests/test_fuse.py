@@ -115,7 +115,7 @@ def test_layouts(backend, layout, options):
 
 
 def test_other_inputs_take_any_strides_and_float_types(backend):
-    case = make_case(dtype=torch.bfloat16, masked=True, rig_per_sample=True)
+    case = make_case(dtype=torch.bfloat16, masked=True, rig_per_sample=True).to(backend.device)
     case.scores = case.scores.float().mT.contiguous().mT
     case.view_mask = case.view_mask.T.contiguous().T
     case.features, case.scores = case.features[:, ::2], case.scores[:, ::2]

@@ -140,6 +140,36 @@ def test_features_are_not_kept_when_only_their_gradient_is_wanted():
     assert case.features.grad.any()
 
 
+def test_backward_after_vmap_and_after_export_without_grad():
+    case = make_case(weighting=None)
+    (expected,) = torch.autograd.grad(
+        case.call(features=case.features.requires_grad_()).sum(), case.features
+    )
+
+    class Model(torch.nn.Module):
+        def forward(self, features):
+            return case.call(features=features)
+
+    with torch.no_grad():
+        exported = torch.export.export(Model(), (case.features,)).module()
+    for out in exported(case.features), torch.vmap(Model())(case.features[None]):
+        assert torch.equal(torch.autograd.grad(out.sum(), case.features)[0], expected)
+
+
+def test_geometry_made_in_inference_mode_can_be_trained_with():
+    with torch.inference_mode():
+        made = make_case()
+    case = replace(make_case(), cameras=made.cameras, grid=made.grid)
+    assert_all_close(case.run(("cpu", "cpu")), make_case().run(("cpu", "cpu")))
+
+
+@pytest.mark.parametrize("z", [1.75, torch.tensor(1.75)])
+def test_distance_maps_compile_to_one_graph(z):
+    rig = make_case().cameras
+    compiled = torch.compile(cf.distance_maps, fullgraph=True, backend="eager")
+    assert torch.equal(compiled(rig, (4, 5), z), cf.distance_maps(rig, (4, 5), z))
+
+
 def test_a_second_derivative_raises():
     case = make_case()
     (grad,) = torch.autograd.grad(

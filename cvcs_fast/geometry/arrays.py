@@ -10,6 +10,7 @@ from torch import Tensor
 
 ArrayLike: TypeAlias = Tensor | np.ndarray | Sequence[Any] | float
 Size: TypeAlias = Sequence[int] | Tensor | np.ndarray
+Destination: TypeAlias = torch.device | str | int | torch.dtype
 
 MAX_SIDE = 2**24  # float32 holds every row and column number up to here
 
@@ -55,6 +56,13 @@ def as_size(name: str, size: Size) -> tuple[int, int]:
     if not (0 <= height <= MAX_SIDE and 0 <= width <= MAX_SIDE):
         raise ValueError(f"{name} must have sides from 0 to {MAX_SIDE}, got {(height, width)}")
     return height, width
+
+
+def move(tensor: Tensor, device: Destination, non_blocking: bool) -> Tensor:
+    """Ignores a dtype, so that code which casts a whole batch leaves its geometry in float64."""
+    if isinstance(device, torch.dtype):
+        return tensor
+    return tensor.to(device=device, non_blocking=non_blocking)
 
 
 def common_device(*tensors: Tensor) -> torch.device:

@@ -34,11 +34,15 @@ _NAMES = {
     "translation": ("tvec", "translationvector", "t", "translation"),
     "image_height": ("imageheight",),
     "image_width": ("imagewidth",),
-    "fisheye_model": ("fisheyemodel",),
-    "distortion_model": ("distortionmodel",),
+    "fisheye_model": ("fisheyemodel", "fisheye"),
+    "distortion_model": ("distortionmodel", "lens"),
+    "image_size": ("imagesize",),
+    "units": ("units", "unit"),
+    "depth_sign": ("depthsign",),
 }
 _QUANTITIES = {name: quantity for quantity, names in _NAMES.items() for name in names}
 _DISTORTION_MODELS = {
+    "opencv": "opencv",
     "plumb_bob": "opencv",
     "rational_polynomial": "opencv",
     "equidistant": "fisheye",
@@ -83,32 +87,47 @@ def _numbers(key: str, node: Any) -> list[float]:
     return [node.real() if node.isReal() or node.isInt() else _parse_number(key, node.string())]
 
 
+def _as_decimal(integer: re.Match[str]) -> str:
+    return f"{integer[1]}{int(integer[2])}.0"
+
+
 def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
     """The known quantities in one file, as (quantity, numbers or text)."""
     import cv2
 
-    text = Path(file).read_text(encoding="utf-8-sig").strip()
+    saved = Path(file).read_text(encoding="utf-8-sig")
+    text = saved.strip()
     if not text:
         raise ValueError("the file is empty")
+    # OpenCV would read 030 as octal, and version 4 wraps long integers and needs a YAML header.
+    text = re.sub(r"([\s,\[>][-+]?)(0\d+|\d{10,})(?=[\s,\]}<])", _as_decimal, text + "\n")
+    text = text if text[0] in "<{%" else f"%YAML:1.0\n{text}"
     storage = cv2.FileStorage()
     try:
-        storage.open(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
+        storage.open(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         keys = storage.root().keys()
     except cv2.error as error:
-        reason = re.sub(r"^.*\((\d+)\): ", r"line \1: ", f"{error.err} {error.func}".strip())
+        offset = saved.rstrip().count("\n") + 1 - text.count("\n")  # lines dropped or added above
+        reason = re.sub(
+            r"^.*\((\d+)\): ",
+            lambda at: f"line {int(at[1]) + offset}: ",
+            f"{error.err} {error.func}",
+        )
         raise ValueError(f"not OpenCV XML, YAML or JSON: {reason}") from error
     if len(set(keys)) < len(keys):
         raise ValueError(f"an entry is given twice among {list(keys)}")
     for key in keys:
         name = re.sub("[^a-z0-9]", "", key.lower())
         quantity, node = _QUANTITIES.get(name), storage.getNode(key)
-        if quantity == "distortion_model":
+        if quantity in ("distortion_model", "units"):
             yield quantity, node.string()
         elif quantity:
             yield quantity, _numbers(key, node)
-        elif re.search("^dist(?!ance)|distort|coef|^[kpd][1-6]$", name):
+        elif re.search("^dist(?!ance)|distort|coef|radial|tangential|^kc$|^[kpd][1-6]$", name):
             # Skipping it would give a plausible camera with the wrong lens.
             raise ValueError(f"{key} looks like distortion; list it as distortion_coefficients")
+        elif node.string().lower() in ("fisheye", "equidistant"):  # under any name
+            yield "distortion_model", "fisheye"
 
 
 def _take(entries: dict[str, Any], quantity: str, *counts: int) -> np.ndarray:
@@ -144,8 +163,8 @@ def read_opencv_calibration(
     files: File | Sequence[File],
     image_size: Size | None = None,
     *,
-    units: str = "m",
-    depth_sign: int = 1,
+    units: str | None = None,
+    depth_sign: int | None = None,
     lens: str | None = None,
     cropped: bool = False,
 ) -> Cameras:
@@ -153,12 +172,14 @@ def read_opencv_calibration(
 
     Args:
         files: together they hold the camera matrix, the pose and, optionally, the distortion.
-        image_size: (height, width) that the calibration refers to, unless a file states it.
-        units: of the translation in the file: "m", "cm" or "mm". The camera is in metres.
-        lens: "opencv" or "fisheye"; by default what a file states, or else "opencv".
+        image_size: (height, width) that the calibration refers to.
+        units: of the translation in the file: "m" (default), "cm" or "mm". Cameras are in metres.
+        depth_sign: 1 (default) or -1.
+        lens: "opencv" (default) or "fisheye".
+
+    A file may state those four itself. If both it and the caller do, they must agree.
     """
     files = [files] if isinstance(files, str | os.PathLike) else list(files)
-    scale = _metres_per(units)
     size = None if image_size is None else as_size("image_size", image_size)
     entries: dict[str, Any] = {}
     for file in files:
@@ -168,6 +189,10 @@ def read_opencv_calibration(
                     raise ValueError(f"{quantity} is given twice, with different values")
 
     with _reading(*files):
+        scale = _metres_per(_agreed("units", units, entries.get("units")) or "m")
+        stated_sign = _take(entries, "depth_sign", 1).item() if "depth_sign" in entries else None
+        sign = _agreed("depth_sign", depth_sign, stated_sign)
+        depth_sign = 1 if sign is None else sign
         K = _take(entries, "camera_matrix", 9).reshape(3, 3)
         rotation, t = _take(entries, "rotation", 3, 9), _take(entries, "translation", 3) * scale
         if "image_height" in entries or "image_width" in entries:
@@ -177,6 +202,8 @@ def read_opencv_calibration(
             size = _agreed("image_size", size, stated)
         if size is None:
             raise ValueError("found no image_height and image_width; pass image_size")
+        if sorted(entries.get("image_size", size)) != sorted(size):  # tools differ on the order
+            raise ValueError(f"image_size is {size}, but the file says {entries['image_size']}")
         lens = _agreed("lens", lens, _stated_lens(entries)) or "opencv"
         build = Cameras.from_opencv if len(rotation) == 3 else Cameras
         rotation = rotation if len(rotation) == 3 else rotation.reshape(3, 3)

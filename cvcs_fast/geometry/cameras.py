@@ -2,15 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .arrays import ArrayLike, as_float64, common_device, common_shape, require, require_finite
-from .construction import as_vectors, build_table, check_image_size
+from .arrays import (
+    ArrayLike,
+    Destination,
+    as_float64,
+    common_device,
+    common_shape,
+    move,
+    require,
+    require_finite,
+)
+from .construction import as_vectors, build_table, check_image_size, drop_row_axes
 from .projection import project
 from .table import DISTORTION, IMAGE_SIZE, INTRINSICS, LENS, LENSES, ROTATION, TRANSLATION
 
@@ -66,8 +75,9 @@ class Cameras:
     ) -> Cameras:
         """From what `cv2.calibrateCamera` and `cv2.solvePnP` return; `rvec` is axis-angle."""
         K = as_float64("K", K, 3, 3)
-        rvec = as_float64("rvec", as_vectors("rvec", rvec, K.ndim - 2), 3)
-        tvec = as_float64("tvec", as_vectors("tvec", tvec, K.ndim - 2), 3)
+        pose = {"rvec": rvec, "tvec": tvec}
+        vectors = {name: as_float64(name, as_vectors(name, pose[name]), 3) for name in pose}
+        rvec, tvec = drop_row_axes(vectors, K=K.shape[:-2])
         require_finite(rvec=rvec, tvec=tvec)
         R = _rotation(rvec)
         return cls(
@@ -125,8 +135,9 @@ class Cameras:
         return cls(K, Rz @ Ry @ Rx, t, image_size, distortion, depth_sign=depth_sign, lens="tsai")
 
     @staticmethod
-    def stack(cameras: Sequence[Cameras]) -> Cameras:
+    def stack(cameras: Iterable[Cameras]) -> Cameras:
         """Joins single cameras into a rig [V], or rigs of one size into a batch [B, V]."""
+        cameras = list(cameras)
         shapes = [list(camera.shape) for camera in cameras]
         if not shapes or len(shapes[0]) > 1 or shapes.count(shapes[0]) != len(shapes):
             raise ValueError(f"cameras must be all single or all rigs of one size, got {shapes}")
@@ -200,15 +211,14 @@ class Cameras:
         return self._remap_pixels(torch.ones_like(shift), shift, size)
 
     def flip(self, where: ArrayLike = True) -> Cameras:
-        """The cameras of the images mirrored left to right; `where` [...] picks which."""
+        """The cameras of the images mirrored left to right; `where` [V] or [B, V] picks which."""
         size = self.table[..., IMAGE_SIZE]
         mirrored = self._per_camera("where", as_float64("where", where)[..., None], 1) != 0
         mirrored = F.pad(mirrored, (0, 1)).double()  # per pixel axis (u, v)
         return self._remap_pixels(1 - 2 * mirrored, mirrored * (size.flip(-1) - 1), size)
 
-    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> Cameras:
-        table = self.table.to(device=device, non_blocking=non_blocking)
-        return _from_table(table, self.active_lenses)
+    def to(self, device: Destination, non_blocking: bool = False) -> Cameras:
+        return _from_table(move(self.table, device, non_blocking), self.active_lenses)
 
     def __getitem__(self, index: Any) -> Cameras:
         """Indexes the camera axes as a tensor would."""

@@ -14,30 +14,46 @@ from .table import FISHEYE, LENSES, OPENCV, TSAI
 _ROTATION_TOLERANCE = 0.02  # lets through a rotation typed to two decimals
 
 
-def as_vectors(name: str, value: ArrayLike, leading: int) -> Tensor:
-    """Vectors [..., n], also from OpenCV's columns [..., n, 1] and rows [..., 1, n].
-
-    `leading` is how many camera axes the matrices have: it tells a row from a rig of one view.
-    """
+def as_vectors(name: str, value: ArrayLike) -> Tensor:
+    """Vectors [..., n], also from OpenCV's columns [..., n, 1]."""
     vectors = as_float64(name, value)
-    if vectors.ndim >= 2 and vectors.shape[-1] == 1:
-        return vectors.squeeze(-1)
-    if leading and vectors.ndim == leading + 2:
-        return vectors.squeeze(-2)
-    return vectors
+    return vectors.squeeze(-1) if vectors.ndim >= 2 else vectors
 
 
-def _distortion_terms(distortion: ArrayLike | None, leading: int) -> Tensor:
+def drop_row_axes(vectors: dict[str, Tensor], **others: Sequence[int]) -> list[Tensor]:
+    """Vectors [..., n] from OpenCV's rows [..., 1, n], given the other arguments' camera axes.
+
+    [N, 1, n] could also be [B, V, n] with one view. It is read as rows if the rest has N views.
+    """
+    vectors = {name: v.squeeze(2) if v.ndim == 4 else v for name, v in vectors.items()}
+    doubtful = [name for name, v in vectors.items() if v.ndim == 3 and v.shape[1] == 1]
+    sure = {name: v.shape[:-1] for name, v in vectors.items() if name not in doubtful}
+    shape = common_shape(**others, **sure)
+    for name in doubtful:
+        count = len(vectors[name])
+        if shape == (count, count) and count > 1:
+            raise _ambiguous(name, count)
+        if shape[-1:] == (count,):
+            vectors[name] = vectors[name].squeeze(1)
+    return list(vectors.values())
+
+
+def _ambiguous(name: str, count: int) -> ValueError:
+    return ValueError(
+        f"{name} has leading axes [{count}, 1], which could mean per sample or per view; "
+        "give it the axes [V] or [B, V]"
+    )
+
+
+def _distortion_terms(distortion: ArrayLike | None) -> Tensor:
     """Coefficients padded to [..., 8]. In a list, each camera may have its own number, or None."""
     if distortion is None:
         return torch.zeros(8, dtype=torch.float64)
     if isinstance(distortion, list | tuple) and any(_is_camera_entry(d) for d in distortion):
-        if leading == 0 and len(distortion) == 1:
-            return _distortion_terms(distortion[0], 0)
-        entries = [_distortion_terms(entry, max(leading - 1, 0)) for entry in distortion]
-        return as_float64("distortion", entries)
-    terms = as_vectors("distortion", distortion, leading)
-    if leading == 0 and terms.ndim == 2:
+        terms = as_float64("distortion", [_distortion_terms(entry) for entry in distortion])
+    else:
+        terms = as_vectors("distortion", distortion)
+    if terms.ndim == 2:  # one row serves any number of cameras
         terms = terms.squeeze(0)
     if terms.ndim == 0 or terms.shape[-1] not in (4, 5, 8, 12, 14):
         raise ValueError(f"distortion must have shape [..., 4, 5 or 8], got {list(terms.shape)}")
@@ -103,7 +119,9 @@ def _check_principal_point(K: Tensor, size: Tensor) -> None:
     message = f"image_size must be (height, width), but K says that it is swapped {advice}"
     require(as_given <= 0.08 + 1.25 * as_swapped, message, values)
     message = f"image_size must be the size that K was calibrated at, around (cx, cy) {advice}"
-    require(as_given < 0.45, message, values)
+    # A K that was scaled to a half or less, with the size left as it was.
+    shrunk = (centre + 1.5 < 0.28 * size.flip(-1)).all(-1)
+    require((as_given < 0.45) & ~shrunk, message, values)
 
 
 def build_table(
@@ -118,27 +136,28 @@ def build_table(
 ) -> tuple[Tensor, tuple[int, ...]]:
     """The table [..., COLUMNS], and the lens models in it that move any point."""
     K, R = as_float64("K", K, 3, 3), as_float64("R", R, 3, 3)
-    leading = max(K.ndim, R.ndim) - 2
     arguments = (
         K,
         R,
-        as_float64("t", as_vectors("t", t, leading), 3),
+        as_float64("t", as_vectors("t", t), 3),
         as_float64("image_size", image_size, 2),
-        _distortion_terms(distortion, leading),
+        _distortion_terms(distortion),
         as_float64("depth_sign", depth_sign),
         _lens_indices(lens),
     )
     device = common_device(*arguments)
     K, R, t, size, terms, sign, kind = (argument.to(device) for argument in arguments)
-    shape = common_shape(
-        K=K.shape[:-2],
-        R=R.shape[:-2],
-        t=t.shape[:-1],
-        image_size=size.shape[:-1],
-        distortion=terms.shape[:-1],
-        depth_sign=sign.shape,
-        lens=kind.shape,
-    )
+    axes = {
+        "K": K.shape[:-2],
+        "R": R.shape[:-2],
+        "image_size": size.shape[:-1],
+        "depth_sign": sign.shape,
+        "lens": kind.shape,
+    }
+    t, terms = drop_row_axes({"t": t, "distortion": terms}, **axes)
+    shape = common_shape(**axes, t=t.shape[:-1], distortion=terms.shape[:-1])
+    if common_shape(R=axes["R"], t=t.shape[:-1]) == (*shape[-1:], 1) != shape:
+        raise _ambiguous("the pose", shape[-1])
     kind, terms = kind.expand(shape), terms.expand(*shape, 8)
 
     with torch.no_grad():

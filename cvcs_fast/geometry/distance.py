@@ -1,5 +1,7 @@
 """Per-pixel distance to the ground: the input of camera selection."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -8,6 +10,22 @@ from .cameras import Cameras
 from .lenses import undistort
 
 NEAREST, FARTHEST = 0.1, 1000.0  # metres
+
+
+def _plane_heights(z: ArrayLike, cameras: Cameras) -> Tensor | float:
+    """`z` as a number, which needs no copy to the device, or else as [..., 1]."""
+    if isinstance(z, int | float):
+        if not -math.inf < z < math.inf:
+            raise ValueError(f"z must be finite, got {z}")
+        return z
+    z = as_float64("z", z)
+    if z.is_cpu and not torch.compiler.is_compiling():  # elsewhere the check would synchronise
+        require_finite(z=z)
+    if z.ndim > len(cameras.shape) or any(
+        given not in (1, wanted) for given, wanted in zip(z.shape, cameras.shape, strict=False)
+    ):
+        raise ValueError(f"z must fit the first axes of {list(cameras.shape)}, got {list(z.shape)}")
+    return z.to(cameras.device).reshape(*z.shape, *[1] * (len(cameras.shape) - z.ndim), 1)
 
 
 def distance_maps(cameras: Cameras, size: Size, z: ArrayLike) -> Tensor:
@@ -25,14 +43,7 @@ def distance_maps(cameras: Cameras, size: Size, z: ArrayLike) -> Tensor:
     if not isinstance(cameras, Cameras):
         raise TypeError(f"cameras must be Cameras, got {type(cameras).__name__}")
     height, width = as_size("size", size)
-    z = as_float64("z", z)
-    if z.device.type == "cpu":  # on a GPU the check would synchronise
-        require_finite(z=z)
-    if z.ndim > len(cameras.shape) or any(
-        given not in (1, wanted) for given, wanted in zip(z.shape, cameras.shape, strict=False)
-    ):
-        raise ValueError(f"z must fit the first axes of {list(cameras.shape)}, got {list(z.shape)}")
-    z = z.to(cameras.device).reshape(*z.shape, *[1] * (len(cameras.shape) - z.ndim), 1)
+    z = _plane_heights(z, cameras)
 
     rows, columns = (
         (torch.arange(side, dtype=torch.float64, device=cameras.device) + 0.5) / side

@@ -7,11 +7,13 @@ from torch import Tensor
 
 from .arrays import (
     ArrayLike,
+    Destination,
     Size,
     as_float64,
     as_size,
     common_device,
     common_shape,
+    move,
     require,
     require_finite,
 )
@@ -68,9 +70,9 @@ class GroundGrid:
     def device(self) -> torch.device:
         return self.basis.device
 
-    def to(self, device: torch.device | str | int, non_blocking: bool = False) -> GroundGrid:
+    def to(self, device: Destination, non_blocking: bool = False) -> GroundGrid:
         grid = object.__new__(GroundGrid)
-        grid.basis, grid.shape = self.basis.to(device=device, non_blocking=non_blocking), self.shape
+        grid.basis, grid.shape = move(self.basis, device, non_blocking), self.shape
         return grid
 
     def points(self) -> Tensor:

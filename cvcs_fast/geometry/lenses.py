@@ -108,7 +108,9 @@ def _first_root(terms: Tensor) -> Tensor:
     """The least positive root of 1 + terms[0]·s + terms[1]·s² + …, or inf."""
     # In 1/s the polynomial is monic whatever its degree, so one companion matrix serves all.
     degree = terms.shape[-1]
-    shift = torch.eye(degree - 1, degree, dtype=terms.dtype).expand(*terms.shape[:-1], -1, -1)
+    shift = torch.eye(degree - 1, degree, dtype=terms.dtype, device=terms.device).expand(
+        *terms.shape[:-1], -1, -1
+    )
     inverse_roots = torch.linalg.eigvals(torch.cat([-terms[..., None, :], shift], -2))
     positive = (inverse_roots.imag == 0) & (inverse_roots.real > 0)
     return 1 / torch.where(positive, inverse_roots.real, 0).amax(-1)
@@ -123,11 +125,11 @@ def fold_limit(lens: Tensor, distortion: Tensor) -> Tensor:
     denominator = F.pad(k[..., 5:], (1, 0), value=1.0)
     slope = k.new_zeros(*k.shape[:-1], 7)
     for j in range(4):
-        factors = 1 + 2 * (torch.arange(4) - j)
+        factors = 1 + 2 * (torch.arange(4, device=k.device) - j)
         slope[..., j : j + 4] += factors * numerator * denominator[..., j, None]
     opencv = torch.minimum(_first_root(slope[..., 1:]), _first_root(k[..., 5:]))
 
-    angle = _first_root(k[..., :4] * torch.tensor([3, 5, 7, 9])).sqrt()
+    angle = _first_root(k[..., :4] * k.new_tensor([3, 5, 7, 9])).sqrt()
     fisheye = torch.where(angle < math.pi / 2, angle.tan() ** 2, math.inf)
     tsai = torch.where(k[..., 0] < 0, -4 / (27 * k[..., 0]), math.inf)
     return torch.where(lens == OPENCV, opencv, torch.where(lens == FISHEYE, fisheye, tsai))

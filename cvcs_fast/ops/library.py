@@ -18,7 +18,9 @@ _FUSE = (
     "SymInt noise_views, str reduce, str backend"
 )
 _SELECT = f"Tensor scores, {_GEOMETRY}, Tensor? view_mask, str backend"
-_FEATURES, _SCORES, _WEIGHTS = map(Problem._fields.index, ("features", "scores", "weights"))
+_FEATURES, _SCORES, _WEIGHTS, _REDUCE = map(
+    Problem._fields.index, ("features", "scores", "weights", "reduce")
+)
 
 _library = torch.library.Library("cvcs_fast", "DEF")
 
@@ -92,7 +94,11 @@ select_backward = _define(
 
 
 def _save(ctx: Any, arguments: tuple[Any, ...]) -> None:
-    ctx.save_for_backward(*(item if isinstance(item, Tensor) else None for item in arguments))
+    tensors = [item if isinstance(item, Tensor) else None for item in arguments]
+    # A rig that was first moved during validation holds inference tensors, which cannot be saved.
+    ctx.save_for_backward(
+        *(t.clone() if t is not None and t.is_inference() else t for t in tensors)
+    )
     ctx.settings = [None if isinstance(item, Tensor) else item for item in arguments]
 
 
@@ -107,7 +113,9 @@ def _prepare_fuse(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tenso
     ctx.for_weighting = any(
         inputs[index] is not None and inputs[index].requires_grad for index in (_SCORES, _WEIGHTS)
     )
-    if not ctx.for_weighting:  # then only their shape matters, and their memory can be freed
+    # Callers cannot tell that a backward pass will come under vmap, or when exporting.
+    ctx.lacks_winner = inputs[_REDUCE] == "max" and not inputs[-1]
+    if not (ctx.for_weighting or ctx.lacks_winner):  # only their shape matters: let them be freed
         features = features.new_empty(()).expand(features.shape)
     ctx.set_materialize_grads(False)
     _save(ctx, (output[1], features, *inputs[1:-1]))
@@ -118,7 +126,10 @@ def _differentiate_fuse(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor 
     grads: list[Tensor | None] = [None] * len(wanted)
     if grad is not None:
         settings = ctx.channels_last, wanted[_FEATURES], ctx.for_weighting
-        of_features, of_weighting = fuse_backward(grad, *_saved(ctx), *settings)
+        winner, *arguments = _saved(ctx)
+        if ctx.lacks_winner:
+            winner = fuse(*arguments, True)[1]
+        of_features, of_weighting = fuse_backward(grad, winner, *arguments, *settings)
         results = {_FEATURES: of_features, _SCORES: of_weighting, _WEIGHTS: of_weighting}
         grads = [results[index] if wanted[index] else None for index in range(len(wanted))]
     return tuple(grads)

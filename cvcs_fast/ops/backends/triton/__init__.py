@@ -100,6 +100,7 @@ class TritonKernels(GpuKernels):
             DOUBLE=problem.real == torch.float64,
             VIEWS=block_views,
             CELLS=block_cells,
+            enable_fp_fusion=False,  # its variants must agree on which cells a camera sees
         )
 
     def bucket(self, problem: Problem, tables: Tables, keys: Tensor) -> None:
