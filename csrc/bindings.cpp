@@ -6,6 +6,7 @@
 #include <array>
 
 #include "cpu/api.h"
+#include "cpu/runtime.h"
 #include "cuda/api.h"
 
 namespace py = pybind11;
@@ -92,6 +93,8 @@ void bind_kernels(py::module_& module, const Kernels kernels) {
 py::module_ bind_cpu(py::module_& parent, const char* name, const cpu::CpuKernels kernels) {
   py::module_ module = parent.def_submodule(name);
   bind_kernels(module, kernels);
+  module.def("prefer_huge_pages",
+             [](Address data, size_t bytes) { cpu::prefer_huge_pages(at(data), bytes); });
   module.def(
       "sort",
       [=](const Problem& problem, Addresses<3> tables, Addresses<2> index, LaunchArgument launch) {

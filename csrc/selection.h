@@ -13,7 +13,7 @@ namespace cvcs {
 template <class Real>
 struct Sample {
   Position<Real> at;
-  Real gap;  // its score above the least score
+  Real gap;  // its score; once weighed, how far that is above the least score
   Real weight;
   int view;
 };
@@ -41,17 +41,18 @@ struct Cell {
   }
 };
 
+// A view's score at a position. Safe where it is not seen, so that loops over cells vectorise.
 template <class Real>
-CVCS_KERNEL_INLINE Real sample_score(const Problem& problem, const Layer& layer,
-                                     const Sample<Real>& s) {
-  const MapSize map = problem.score_map;
-  const Real* scores = static_cast<const Real*>(problem.scores) +
-                       (layer.sample * problem.views + s.view) * map.pixels();
-  const Taps<Real> taps = footprint(s.at, map, map.width, 1, Real(1)).taps(map.width, 1);
-  Real score = 0;
-  CVCS_UNROLL
-  for (int tap = 0; tap < 4; ++tap) score += taps.weight[tap] * scores[taps.offset[tap]];
-  return score;
+CVCS_KERNEL_INLINE Real sample_score(const Real* scores, MapSize map, Position<Real> at) {
+  const Taps<Real> taps = footprint(at, map, map.width, 1, Real(1)).taps(map.width, 1);
+  const auto tap = [&](int i) { return taps.weight[i] * scores[taps.offset[i]]; };
+  return (tap(0) + tap(1)) + (tap(2) + tap(3));
+}
+
+template <class Real>
+CVCS_KERNEL_INLINE const Real* scores_of(const Problem& problem, const Layer& layer, int view) {
+  const int64_t map = layer.sample * problem.views + view;
+  return static_cast<const Real*>(problem.scores) + map * problem.score_map.pixels();
 }
 
 // Sets each sample's weight. Noise views are dropped where no ordinary view sees the cell.
@@ -70,7 +71,6 @@ CVCS_KERNEL_INLINE void weigh(const Problem& problem, const Team& team, Cell<Rea
 
   Real least = INFINITY;  // passes over NaN, which reaches every weight through `total`
   for (int k = team.lane; k < cell.count; k += Team::kSize) {
-    samples[k].gap = sample_score(problem, cell.layer, samples[k]);
     if (k < cell.ordinary) least = lesser(least, samples[k].gap);
   }
   least = team.min(least);
@@ -78,11 +78,11 @@ CVCS_KERNEL_INLINE void weigh(const Problem& problem, const Team& team, Cell<Rea
   Real total = 0;
   for (int k = team.lane; k < cell.count; k += Team::kSize) {
     samples[k].gap -= least;
-    samples[k].weight = exp(-samples[k].gap * samples[k].gap);
+    samples[k].weight = samples[k].gap == 0 ? 1 : exp(-samples[k].gap * samples[k].gap);
     if (k < cell.ordinary) total += samples[k].weight;
   }
-  total = team.sum(total);
-  for (int k = team.lane; k < cell.count; k += Team::kSize) samples[k].weight /= total;
+  const Real per_total = 1 / team.sum(total);
+  for (int k = team.lane; k < cell.count; k += Team::kSize) samples[k].weight *= per_total;
   team.sync();
 }
 

@@ -9,7 +9,7 @@ namespace cvcs::cpu::CVCS_ISA {
 
 // A task is a tile of cells, so that neighbouring rows find each other's taps in the L2 cache.
 constexpr int64_t kTileRows = 8, kTileColumns = 64;
-constexpr int kAhead = 4;  // how many cells or pairs before its use memory is asked for
+constexpr int kAhead = 3;  // how many cells or pairs before its use memory is asked for
 
 struct Solo {
   static constexpr int kSize = 1, lane = 0;
@@ -50,19 +50,26 @@ class PixelFetcher {
       : features_(static_cast<const T*>(problem.features)),
         bytes_(lesser<int64_t>(problem.channels * sizeof(T), 2048)) {}  // the hardware goes on
 
-  CVCS_INLINE void fetch(int64_t offset) {
-    const uint32_t hash = uint32_t(offset + 1) * 2654435761u;
-    uint32_t& slot = recent_[hash >> 22];
-    if (slot == hash) return;
-    slot = hash;
-    const char* pixel = reinterpret_cast<const char*>(features_ + offset);
-    for (int64_t byte = 0; byte < bytes_; byte += 64) __builtin_prefetch(pixel + byte);
+  template <class Real>
+  CVCS_INLINE void fetch(const Taps<Real>& taps) {
+    if (bytes_ <= 64 || !is_new(~taps.offset[0])) return;  // ~ tells all four from the one pixel
+    CVCS_UNROLL
+    for (const int64_t offset : taps.offset) {
+      if (!is_new(offset)) continue;
+      const char* pixel = reinterpret_cast<const char*>(features_ + offset);
+      for (int64_t byte = 0; byte < bytes_; byte += 64) __builtin_prefetch(pixel + byte);
+    }
   }
 
  private:
+  CVCS_INLINE bool is_new(int64_t key) {
+    const uint32_t hash = uint32_t(key) * 2654435761u;
+    return std::exchange(recent_[hash >> 21], hash) != hash;
+  }
+
   const T* features_;
   int64_t bytes_;
-  uint32_t recent_[1024] = {};
+  uint32_t recent_[2048] = {};
 };
 
 // A weighed cell, in a run of cells that are adjacent in a row.
@@ -90,9 +97,20 @@ void locate_cells(const Problem& problem, const Layer& layer, const View<Real>* 
     const bool ordinary = view < problem.views - problem.noise_views;
     Position<Real> at[kTileColumns];
     locate_run(composed[v], Real(row), int(left), count, at);
-    for (int i = 0; i < count; ++i) {
+    int begin = 0, end = count;  // most views see one stretch of a run, or none of it
+    while (begin < end && !at[begin].seen()) ++begin;
+    while (begin < end && !at[end - 1].seen()) --end;
+
+    Real score[kTileColumns] = {};
+    if (problem.scores) {
+      const Real* scores = scores_of<Real>(problem, layer, view);
+      const MapSize map = problem.score_map;
+#pragma omp simd
+      for (int i = begin; i < end; ++i) score[i] = sample_score(scores, map, at[i]);
+    }
+    for (int i = begin; i < end; ++i) {
       if (!at[i].seen()) continue;
-      cells[i].samples[cells[i].count++] = {at[i], 0, 0, view};
+      cells[i].samples[cells[i].count++] = {at[i], score[i], 0, view};
       cells[i].ordinary += ordinary;
     }
   }
@@ -129,7 +147,7 @@ void for_cells(const Problem& problem, Reads reads, int threads, size_t scratch_
         const bool weighted = reads == Reads::WeightedFeatures;
         const Real scale = weighted ? cell.samples[k].weight * cell.share(problem) : 1;
         cell_taps[k] = cell.reads(problem, k, scale).taps(problem.row_stride, problem.pixel_stride);
-        for (const int64_t offset : cell_taps[k].offset) fetcher.fetch(offset);
+        fetcher.fetch(cell_taps[k]);
       }
     };
     for (int64_t row = top; row < lesser(top + kTileRows, grid.height); ++row) {

@@ -109,7 +109,12 @@ __device__ __forceinline__ bool weigh_own_cell(const Problem& problem, const Til
       const bool seen = at.seen();
       const unsigned votes = team.vote(seen);
       const int before = __popc(votes & ((1u << team.lane) - 1));
-      if (seen) cell.samples[cell.count + before] = {at, 0, 0, begin + v};
+      Real score = 0;
+      if (seen && problem.scores) {
+        score =
+            sample_score(scores_of<Real>(problem, cell.layer, begin + v), problem.score_map, at);
+      }
+      if (seen) cell.samples[cell.count + before] = {at, score, 0, begin + v};
       cell.count += __popc(votes);
       cell.ordinary += __popc(team.vote(seen && begin + v < problem.views - problem.noise_views));
     }

@@ -21,10 +21,13 @@ class CpuKernels(NativeKernels):
         return torch.get_num_threads(), 0
 
     def channels_last(self, maps: Tensor) -> Tensor:
-        *stack, channels, height, width = maps.shape
-        if not maps.is_contiguous() or channels == 1:
-            return super().channels_last(maps)
+        if maps.movedim(-3, -1).is_contiguous():
+            return maps
         copy = empty_maps(maps, maps.shape, channels_last=True)
+        self.module.prefer_huge_pages(copy.data_ptr(), copy.nbytes)
+        if not maps.is_contiguous():
+            return copy.copy_(maps)
+        *stack, channels, height, width = maps.shape
         shape = math.prod(stack), channels, height * width
         dtype = DTYPES.index(maps.dtype)
         self.module.interleave(dtype, *addresses((maps, copy)), shape, self.launch())
