@@ -125,7 +125,8 @@ CVCS_KERNEL_INLINE Position<Real> locate(const View<Real>& view, Lens lens, Real
   const Real across = view.to_image[0][0] * x + view.to_image[0][1] * y + view.to_image[0][2];
   const Real down = view.to_image[1][0] * x + view.to_image[1][1] * y + view.to_image[1][2];
   const bool in_image = (across >= 0) & (across < 1) & (down >= 0) & (down < 1);
-  return {(depth > 0) & (s < view.fold) & in_image ? across : Real(-1), down};
+  const bool seen = (depth > 0) & (s < view.fold) & in_image;
+  return {seen ? across : Real(-1), down};
 }
 
 // Along one axis of a map: the pixel at or before a position, and the next pixel's share.

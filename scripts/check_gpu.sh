@@ -30,6 +30,8 @@ step_bench() { python3 -m pytest -q benchmarks --benchmark-json "$logs/bench.jso
 
 status=0
 for step in "${steps[@]}"; do
-  PYTHONPATH=$PWD "step_$step" 2>&1 | tee "$logs/$step.log" || { echo "FAILED: $step" && status=1; }
+  PYTHONPATH=$PWD "step_$step" 2>&1 | tee "$logs/$step.log" && continue
+  echo "FAILED: $step" && status=1
+  [[ $step != build ]] || break
 done
 exit $status
