@@ -24,8 +24,9 @@ __device__ __forceinline__ const Footprint<Real>* to_footprints(const Problem& p
   return places;
 }
 
+// Four blocks on a multiprocessor, to hide the latency of the taps; float64 needs more registers.
 template <class T, int N, bool kMax>
-__global__ void __launch_bounds__(kMaxThreads)
+__global__ void __launch_bounds__(kMaxThreads, sizeof(T) == 8 ? 1 : 4)
     fuse_kernel(const Problem problem, const Tiling tiling, const Maps out, uint8_t* winner) {
   using Real = RealFor<T>;
   const Team team;

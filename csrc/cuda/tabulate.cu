@@ -22,6 +22,7 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(T) == 8 ? 1 : 3)
     const Taps<Real> taps = place.taps(problem.row_stride, problem.pixel_stride);
     const uint32_t claim = Won<T, N>::claim(upstream, place.view);
     Real total = 0;
+#pragma unroll 1  // unrolled, it spills registers
     for (int64_t c = team.lane * N; c < problem.channels; c += Team::kSize * N) {
       const Won<T, N> grad(upstream, first + c);
       Real values[N];
