@@ -85,7 +85,14 @@ def test_a_file_can_state_its_units_and_depth_sign(saved):
 
 
 @pytest.mark.parametrize(
-    "line", ["distortion_model: equidistant", "lens: fisheye", "model: Fisheye", "fisheye_model: 1"]
+    "line",
+    [
+        "distortion_model: equidistant",
+        "lens: fisheye",
+        "model: Fisheye",
+        "fisheye_model: 1",
+        "lens: fisheye\ndistortion_model: equidistant",
+    ],
 )
 def test_a_file_can_state_its_lens(saved, line):
     file = saved(f"{YAML}{line}\n")
@@ -110,6 +117,7 @@ def test_a_file_can_state_its_lens(saved, line):
         ("rvec:", "image_size: [360, 640]\nrvec:", "but the file says"),
         ("rvec:", "lens: {k: 1}\nrvec:", "distortion_model must be in"),
         (YAML, "\n\nK:\n\trows: 3", "line 4: Tabs are prohibited"),
+        ("rvec:", "fisheye_model: 1\ndistortion_model: plumb_bob\nrvec:", "lens is given twice"),
         (YAML, "", "the file is empty"),
         ("  rows", "\trows", "line 6: Tabs are prohibited"),
     ],

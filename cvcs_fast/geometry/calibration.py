@@ -87,6 +87,12 @@ def _numbers(key: str, node: Any) -> list[float]:
     return [node.real() if node.isReal() or node.isInt() else _parse_number(key, node.string())]
 
 
+def _lens_of(model: str) -> str:
+    if model not in _DISTORTION_MODELS:
+        raise ValueError(f"distortion_model must be in {list(_DISTORTION_MODELS)}, got {model!r}")
+    return _DISTORTION_MODELS[model]
+
+
 def _as_decimal(integer: re.Match[str]) -> str:
     return f"{integer[1]}{int(integer[2])}.0"
 
@@ -119,7 +125,12 @@ def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
     for key in keys:
         name = re.sub("[^a-z0-9]", "", key.lower())
         quantity, node = _QUANTITIES.get(name), storage.getNode(key)
-        if quantity in ("distortion_model", "units"):
+        if quantity == "distortion_model":
+            yield "lens", _lens_of(node.string())
+        elif quantity == "fisheye_model":
+            flag = _take({quantity: _numbers(key, node)}, quantity, 1).item()
+            yield "lens", "fisheye" if flag else "opencv"
+        elif quantity == "units":
             yield quantity, node.string()
         elif quantity:
             yield quantity, _numbers(key, node)
@@ -127,7 +138,7 @@ def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
             # Skipping it would give a plausible camera with the wrong lens.
             raise ValueError(f"{key} looks like distortion; list it as distortion_coefficients")
         elif node.string().lower() in ("fisheye", "equidistant"):  # under any name
-            yield "distortion_model", "fisheye"
+            yield "lens", "fisheye"
 
 
 def _take(entries: dict[str, Any], quantity: str, *counts: int) -> np.ndarray:
@@ -144,19 +155,6 @@ def _agreed(name: str, given: Any, stated: Any) -> Any:
     if given is not None and stated is not None and given != stated:
         raise ValueError(f"{name} is {given!r}, but the file says {stated!r}")
     return stated if given is None else given
-
-
-def _stated_lens(entries: dict[str, Any]) -> str | None:
-    if "distortion_model" in entries:
-        model = entries["distortion_model"]
-        if model not in _DISTORTION_MODELS:
-            raise ValueError(
-                f"distortion_model must be in {list(_DISTORTION_MODELS)}, got {model!r}"
-            )
-        return _DISTORTION_MODELS[model]
-    if "fisheye_model" in entries:
-        return "fisheye" if _take(entries, "fisheye_model", 1)[0] else "opencv"
-    return None
 
 
 def read_opencv_calibration(
@@ -204,7 +202,7 @@ def read_opencv_calibration(
             raise ValueError("found no image_height and image_width; pass image_size")
         if sorted(entries.get("image_size", size)) != sorted(size):  # tools differ on the order
             raise ValueError(f"image_size is {size}, but the file says {entries['image_size']}")
-        lens = _agreed("lens", lens, _stated_lens(entries)) or "opencv"
+        lens = _agreed("lens", lens, entries.get("lens")) or "opencv"
         build = Cameras.from_opencv if len(rotation) == 3 else Cameras
         rotation = rotation if len(rotation) == 3 else rotation.reshape(3, 3)
         distortion = entries.get("distortion")
