@@ -4,13 +4,15 @@ import torch
 from torch import Tensor
 
 from .backends.kernels import Index, Kernels, Tables, Upstream
-from .problem import Problem, empty_maps, is_channels_last
+from .problem import Problem, empty_maps, is_channels_last, is_planar
 
 
 def winner_shape(problem: Problem, training: bool) -> tuple[int, ...]:
     """Of the bytes that say which view each maximum came from; (0,) if none are needed."""
+    if not training or problem.reduce != "max":
+        return (0,)
     *layers, channels, height, width = problem.out_shape
-    return (*layers, height, width, channels) if training and problem.reduce == "max" else (0,)
+    return (*layers, height, width, channels)
 
 
 def fuse_results(problem: Problem, training: bool) -> tuple[Tensor, Tensor]:
@@ -128,7 +130,7 @@ def _aligned(winner: Tensor) -> Tensor:
 def _ready(kernels: Kernels, problem: Problem, reads_features: bool) -> Problem:
     """The problem as kernels need it: channels adjacent, and all else dense and of type `real`."""
     features, cameras, basis, height, width, scores, weights, view_mask, noise, reduce = problem
-    if reads_features and features.shape[2] > 1 and not is_channels_last(features):
+    if reads_features and is_planar(features):
         features = kernels.channels_last(features)
     return Problem(
         features,

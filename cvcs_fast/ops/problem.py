@@ -160,3 +160,8 @@ def empty_maps(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tenso
 
 def is_channels_last(maps: Tensor) -> bool:
     return maps.stride(-3) == 1
+
+
+def is_planar(maps: Tensor) -> bool:
+    """Whether a pixel's channels lie apart. A single channel suits either layout."""
+    return maps.shape[-3] > 1 and not is_channels_last(maps)

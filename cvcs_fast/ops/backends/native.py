@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ..problem import DTYPES, REDUCTIONS, Problem, is_channels_last
+from ..problem import DTYPES, REDUCTIONS, Problem, is_planar
 from .kernels import BackendUnavailable, Index, Kernels, Tables, Upstream
 
 
@@ -37,7 +37,7 @@ def addresses(tensors: Iterable[Tensor | None]) -> list[int]:
 
 
 def _maps(maps: Tensor) -> tuple[int, bool]:
-    return maps.data_ptr(), maps.shape[-3] > 1 and not is_channels_last(maps)
+    return maps.data_ptr(), is_planar(maps)
 
 
 class NativeKernels(Kernels):

@@ -11,7 +11,7 @@ import torch
 import triton
 from torch import Tensor
 
-from ...problem import Problem
+from ...problem import Problem, is_planar
 from ..gpu import GpuKernels
 from ..kernels import BackendUnavailable, Index, Tables, Upstream
 from .fuse import dot_kernel, fuse_kernel
@@ -51,7 +51,7 @@ class TritonKernels(GpuKernels):
             out,
             winner,
             REDUCE=problem.reduce,
-            PLANAR=out.stride(-3) != 1,
+            PLANAR=is_planar(out),
             CELLS=block_cells,
             CHANNELS=block_channels,
         )
@@ -143,7 +143,7 @@ class TritonKernels(GpuKernels):
             height,
             width,
             REDUCED=problem.reduce != "none",
-            PLANAR=out.stride(-3) != 1,
+            PLANAR=is_planar(out),
             PIXELS=block_pixels,
             PAIRS=block_pairs,
             CHANNELS=block_channels,
