@@ -70,6 +70,13 @@ struct Problem {
     return (layer.plane * views + view) * grid.pixels() + cell;
   }
 
+  // The index in [layers, h, w] of the output cell that a pair adds to, in the pair's own width.
+  template <class Int>
+  CVCS_INLINE Int cell_of(Int pair) const {
+    const Int cells = Int(grid.pixels());
+    return reduce == Reduce::None ? pair : pair / (cells * Int(views)) * cells + pair % cells;
+  }
+
   CVCS_INLINE int64_t view_offset(const Layer& layer, int view) const {
     return layer.sample * sample_stride + view * view_stride;
   }

@@ -52,16 +52,13 @@ inline int64_t band_start(const int64_t* starts, MapSize map, int64_t band, int6
 template <class T, class Real>
 void splat_pairs(const Problem& problem, Upstream upstream, Tables tables, int view,
                  const int64_t* begin, const int64_t* end, Real* upper, Real* lower) {
-  const int64_t channels = problem.channels, cells = problem.grid.pixels();
+  const int64_t channels = problem.channels;
   const T* grad = static_cast<const T*>(upstream.grad);
-  const auto first_channel = [&](int64_t pair) {  // of the pair's cell, in the upstream gradient
-    if (problem.reduce == Reduce::None) return pair * channels;
-    return (pair - (pair / cells - pair / (cells * problem.views)) * cells) * channels;
-  };
 
   for (const int64_t* entry = begin; entry < end; ++entry) {
-    const int64_t pair = *entry, first = first_channel(pair);
-    const int64_t ahead = first_channel(entry[lesser<int64_t>(kAhead, end - entry - 1)]);
+    const int64_t pair = *entry, first = problem.cell_of(pair) * channels;
+    const int64_t ahead =
+        problem.cell_of(entry[lesser<int64_t>(kAhead, end - entry - 1)]) * channels;
     const Position<Real> at = static_cast<const Position<Real>*>(tables.position)[pair];
     const Real weight = tables.weight ? static_cast<const Real*>(tables.weight)[pair] : 1;
     const Taps<Real> taps =

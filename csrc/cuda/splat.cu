@@ -45,7 +45,6 @@ __global__ void __launch_bounds__(kMaxThreads)
   using Real = RealFor<T>;
   const MapSize size = problem.feature_map;
   const unsigned width = size.width, maps = problem.batch * problem.views;
-  const unsigned cells = problem.grid.pixels(), views = problem.views;
   const int lane = threadIdx.x % kWarp;
 
   // Rows go slowest: the top ones are far away and collect most pairs, so they should start first.
@@ -53,7 +52,7 @@ __global__ void __launch_bounds__(kMaxThreads)
   const int x = warp % width, y = warp / width / maps;
   const unsigned map = warp / width % maps;
   if (y >= size.height) return;
-  const uint32_t claim = Won<T, N>::claim(upstream, map % views);
+  const uint32_t claim = Won<T, N>::claim(upstream, map % problem.views);
   const int64_t pixel = int64_t(y) * width + x;
 
   const int64_t* own = index.starts + map * size.pixels() + pixel;
@@ -80,8 +79,7 @@ __global__ void __launch_bounds__(kMaxThreads)
         const Position<Real> at = static_cast<const Position<Real>*>(tables.position)[pair];
         my_weight = share_of(x, at.x, size.width) * share_of(y, at.y, size.height);
         if (tables.weight) my_weight *= static_cast<const Real*>(tables.weight)[pair];
-        my_cell =
-            problem.reduce == Reduce::None ? pair : pair / (cells * views) * cells + pair % cells;
+        my_cell = problem.cell_of(pair);
       }
 
       for (int next = 0; next < batch; next += groups * kPairsInFlight) {
