@@ -59,7 +59,8 @@ if(CMAKE_CUDA_COMPILER_LOADED)
     return()
   endif()
   list(JOIN CMAKE_CUDA_ARCHITECTURES " " architectures)
-  target_sources(_C PRIVATE csrc/cuda/fuse.cu csrc/cuda/tabulate.cu csrc/cuda/splat.cu)
+  target_sources(_C PRIVATE csrc/cuda/fuse.cu csrc/cuda/tabulate.cu csrc/cuda/splat.cu
+                            csrc/cuda/interleave.cu)
   target_compile_options(_C PRIVATE $<$<COMPILE_LANGUAGE:CUDA>:--fmad=false>)
   set_source_files_properties(
     csrc/bindings.cpp PROPERTIES COMPILE_DEFINITIONS

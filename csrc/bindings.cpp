@@ -31,14 +31,16 @@ T* at(Address address) {
 Maps to_maps(MapsArgument maps) { return {at(maps.first), maps.second}; }
 Launch to_launch(LaunchArgument launch) { return {launch.first, at(launch.second)}; }
 Upstream to_upstream(Addresses<2> a) { return {at(a[0]), at<uint8_t>(a[1])}; }
-Tables to_tables(Addresses<3> a) { return {at(a[0]), at(a[1]), at(a[2])}; }
+Tables to_tables(Addresses<4> a) { return {at(a[0]), at(a[1]), at(a[2]), at(a[3])}; }
 Index to_index(Addresses<2> a) { return {at<int64_t>(a[0]), at<int64_t>(a[1])}; }
 
-Problem make_problem(int dtype, int reduce, Sizes<5> feature_shape, Sizes<4> feature_strides,
+Problem make_problem(int dtype, int reduce, Sizes<5> feature_shape, Sizes<5> feature_strides,
                      Sizes<3> grid_shape, Sizes<2> score_size, int noise_views,
+                     std::tuple<int, int, bool, bool, bool> sampling,
                      std::array<bool, 2> per_sample, Addresses<6> data) {
   const auto [batch, views, channels, map_height, map_width] = feature_shape;
   const auto [planes, grid_height, grid_width] = grid_shape;
+  const auto [source, padding, nearest, align_corners, spreads_nan] = sampling;
   Problem problem{};
   problem.dtype = Dtype(dtype);
   problem.reduce = Reduce(reduce);
@@ -50,15 +52,17 @@ Problem make_problem(int dtype, int reduce, Sizes<5> feature_shape, Sizes<4> fea
   problem.grid = {grid_height, grid_width};
   problem.feature_map = {map_height, map_width};
   problem.score_map = {score_size[0], score_size[1]};
-  problem.cameras = at<double>(data[0]);
+  problem.sampling = {Source(source), Padding(padding), nearest, align_corners, spreads_nan};
+  problem.coordinates = at(data[0]);
   problem.basis = at<double>(data[1]);
   problem.cameras_per_sample = per_sample[0];
   problem.basis_per_sample = per_sample[1];
   problem.features = at(data[2]);
   problem.sample_stride = feature_strides[0];
   problem.view_stride = feature_strides[1];
-  problem.row_stride = feature_strides[2];
-  problem.pixel_stride = feature_strides[3];
+  problem.channel_stride = feature_strides[2];
+  problem.row_stride = feature_strides[3];
+  problem.pixel_stride = feature_strides[4];
   problem.scores = at(data[3]);
   problem.weights = at(data[4]);
   problem.view_mask = at<bool>(data[5]);
@@ -74,17 +78,24 @@ void bind_kernels(py::module_& module, const Kernels kernels) {
       WithoutGil());
   module.def(
       "tabulate",
-      [=](const Problem& problem, Addresses<2> upstream, Addresses<3> tables,
+      [=](const Problem& problem, Addresses<2> upstream, Addresses<4> tables,
           LaunchArgument launch) {
         kernels.tabulate(problem, to_upstream(upstream), to_tables(tables), to_launch(launch));
       },
       WithoutGil());
   module.def(
       "splat",
-      [=](const Problem& problem, Addresses<2> upstream, Addresses<3> tables, Addresses<2> index,
+      [=](const Problem& problem, Addresses<2> upstream, Addresses<4> tables, Addresses<2> index,
           MapsArgument out, LaunchArgument launch) {
         kernels.splat(problem, to_upstream(upstream), to_tables(tables), to_index(index),
                       to_maps(out), to_launch(launch));
+      },
+      WithoutGil());
+  module.def(
+      "interleave",
+      [=](int dtype, Address from, Address to, Sizes<3> shape, LaunchArgument launch) {
+        kernels.interleave(Dtype(dtype), at(from), at(to), shape[0], shape[1], shape[2],
+                           to_launch(launch));
       },
       WithoutGil());
 }
@@ -97,15 +108,8 @@ py::module_ bind_cpu(py::module_& parent, const char* name, const cpu::CpuKernel
              [](Address data, size_t bytes) { cpu::prefer_huge_pages(at(data), bytes); });
   module.def(
       "sort",
-      [=](const Problem& problem, Addresses<3> tables, Addresses<2> index, LaunchArgument launch) {
+      [=](const Problem& problem, Addresses<4> tables, Addresses<2> index, LaunchArgument launch) {
         kernels.sort(problem, to_tables(tables), to_index(index), to_launch(launch));
-      },
-      WithoutGil());
-  module.def(
-      "interleave",
-      [=](int dtype, Address from, Address to, Sizes<3> shape, LaunchArgument launch) {
-        kernels.interleave(Dtype(dtype), at(from), at(to), shape[0], shape[1], shape[2],
-                           to_launch(launch));
       },
       WithoutGil());
   return module;
@@ -131,10 +135,10 @@ py::dict bind_instruction_sets(py::module_& module) {
 #ifdef CVCS_CUDA_BUILD
 py::module_ bind_cuda(py::module_& parent) {
   py::module_ module = parent.def_submodule("cuda");
-  bind_kernels(module, {cuda::fuse, cuda::tabulate, cuda::splat});
+  bind_kernels(module, {cuda::fuse, cuda::tabulate, cuda::splat, cuda::interleave});
   module.def(
       "bucket",
-      [](const Problem& problem, Addresses<3> tables, Address keys, LaunchArgument launch) {
+      [](const Problem& problem, Addresses<4> tables, Address keys, LaunchArgument launch) {
         cuda::bucket(problem, to_tables(tables), at<int32_t>(keys), to_launch(launch));
       },
       WithoutGil());

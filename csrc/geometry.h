@@ -1,10 +1,8 @@
-// Grid cell → image position → bilinear taps, for the CPU and CUDA alike.
-// cvcs_fast/geometry/projection.py and lenses.py are the specification.
+// Grid cell → image position, by camera or by homography, for the CPU and CUDA alike.
+// cvcs_fast/ops/coordinates.py is the specification.
 #pragma once
 
-#include <math.h>
-
-#include "problem.h"
+#include "taps.h"
 
 namespace cvcs {
 
@@ -23,15 +21,7 @@ enum CameraColumn {
 
 enum class Lens { OpenCV, Fisheye, Tsai };
 
-// A place in an image, as fractions of its width and height: [0, 1) is inside.
-template <class Real>
-struct Position {
-  Real x, y;
-
-  CVCS_KERNEL_INLINE bool seen() const { return x >= 0; }
-};
-
-// One camera, as seen from one plane.
+// One camera, as seen from one plane. A homography fills `to_camera` alone.
 template <class Real>
 struct View {
   Real to_camera[3][3];  // (1, row, column) → Xc
@@ -39,23 +29,25 @@ struct View {
   Real distortion[8];
   Real fold;  // only x² + y² below this is seen
   Lens lens;
+  bool kept;  // by the view mask
 };
 
 // Composed in double: map coordinates in the millions cancel here, before any rounding to float.
 template <class Real>
-CVCS_KERNEL_INLINE void compose(const Problem& problem, const Layer& layer, int index,
-                                View<Real>& view) {
+CVCS_KERNEL_INLINE void compose_camera(const Problem& problem, const Layer& layer, int index,
+                                       View<Real>& view) {
   const int64_t slot = layer.sample * problem.views + index;
-  const double* camera =
-      problem.cameras + (problem.cameras_per_sample ? slot : index) * kCameraColumns;
+  const double* camera = static_cast<const double*>(problem.coordinates) +
+                         (problem.cameras_per_sample ? slot : index) * kCameraColumns;
   const int64_t plane =
       layer.plane - (problem.basis_per_sample ? 0 : layer.sample * problem.planes);
   const double* basis = problem.basis + plane * 9;
 
-  for (int axis = 0; axis < 3; ++axis) {
-    const double* r = camera + kRotation + 3 * axis;
-    for (int term = 0; term < 3; ++term) {
-      const double* b = basis + 3 * term;
+  CVCS_ROLLED
+  for (int term = 0; term < 3; ++term) {
+    const double* b = basis + 3 * term;
+    for (int axis = 0; axis < 3; ++axis) {
+      const double* r = camera + kRotation + 3 * axis;
       const double shift = term == 0 ? camera[kTranslation + axis] : 0;
       view.to_camera[axis][term] = Real(r[0] * b[0] + r[1] * b[1] + r[2] * b[2] + shift);
     }
@@ -68,11 +60,50 @@ CVCS_KERNEL_INLINE void compose(const Problem& problem, const Layer& layer, int 
     view.to_image[axis][2] = Real((k[2] + 0.5) * per_pixel);
   }
   for (int term = 0; term < 8; ++term) view.distortion[term] = Real(camera[kDistortion + term]);
-
-  const bool masked = problem.view_mask && !problem.view_mask[slot];
-  view.fold = masked ? Real(0) : Real(camera[kFold]);  // a masked view sees nothing
+  view.fold = Real(camera[kFold]);
   const double lens = camera[kLens];
   view.lens = lens == 1 ? Lens::Fisheye : lens == 2 ? Lens::Tsai : Lens::OpenCV;
+}
+
+// The inverse of the homography `m`, scaled so that an affine one divides by exactly ±1.
+template <class Real>
+CVCS_KERNEL_INLINE void compose_homography(const double* m, View<Real>& view) {
+  const auto adjugate = [&](int i, int j) {
+    const double *a = m + (j + 1) % 3 * 3, *b = m + (j + 2) % 3 * 3;
+    return a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3];
+  };
+  const double depth[3] = {adjugate(2, 0), adjugate(2, 1), adjugate(2, 2)};
+  const double determinant = depth[0] * m[2] + depth[1] * m[5] + depth[2] * m[8];
+  const double largest = greater(greater(fabs(depth[0]), fabs(depth[1])), fabs(depth[2]));
+  const double scale = determinant == 0 ? NAN : largest;
+  CVCS_ROLLED
+  for (int i = 0; i < 9; ++i)
+    view.to_camera[i / 3][i % 3] = Real(adjugate(i / 3, 2 - i % 3) / scale);
+}
+
+template <class Real>
+CVCS_KERNEL_INLINE void compose(const Problem& problem, const Layer& layer, int index,
+                                View<Real>& view) {
+  view.kept = problem.keeps(layer, index);
+  if (problem.sampling.source == Source::Cameras) compose_camera(problem, layer, index, view);
+  if (problem.sampling.source == Source::Homographies) {
+    const int64_t slot = layer.plane * problem.views + index;
+    compose_homography(static_cast<const double*>(problem.coordinates) + 9 * slot, view);
+  }
+}
+
+template <class Real>
+CVCS_KERNEL_INLINE Real camera_axis(const View<Real>& view, int axis, Real row, Real column) {
+  const Real* m = view.to_camera[axis];
+  return m[0] + m[1] * row + m[2] * column;
+}
+
+// Where a homography takes a cell, in feature pixels. A cell on the horizon goes far away.
+template <class Real>
+CVCS_KERNEL_INLINE Position<Real> warp(const View<Real>& view, Real row, Real column) {
+  const Real depth = camera_axis(view, 2, row, column);
+  const Real divisor = depth == 0 ? Real(1e-12) : depth;
+  return {camera_axis(view, 0, row, column) / divisor, camera_axis(view, 1, row, column) / divisor};
 }
 
 template <class Real>
@@ -102,14 +133,14 @@ CVCS_KERNEL_INLINE Real tsai_gain(const Real* k, Real s) {
   return 3 / (2 + h);
 }
 
-// Where the view sees a cell; x is -1 if it does not. Each test fails on NaN, so a position that
-// is seen is safe to sample. No branch depends on the cell, so loops over cells vectorise.
+// Where a camera sees a cell, if it does. Each test fails on NaN, so a position that is seen is
+// safe to sample. No branch depends on the cell, so loops over cells vectorise.
 template <class Real>
-CVCS_KERNEL_INLINE Position<Real> locate(const View<Real>& view, Lens lens, Real row, Real column) {
-  const auto& m = view.to_camera;
-  const Real depth = m[2][0] + m[2][1] * row + m[2][2] * column, per_depth = 1 / depth;
-  Real x = (m[0][0] + m[0][1] * row + m[0][2] * column) * per_depth;
-  Real y = (m[1][0] + m[1][1] * row + m[1][2] * column) * per_depth;
+CVCS_KERNEL_INLINE Position<Real> project(const View<Real>& view, Lens lens, Real row,
+                                          Real column) {
+  const Real depth = camera_axis(view, 2, row, column), per_depth = 1 / depth;
+  Real x = camera_axis(view, 0, row, column) * per_depth;
+  Real y = camera_axis(view, 1, row, column) * per_depth;
   const Real s = x * x + y * y;
 
   const Real* k = view.distortion;
@@ -126,56 +157,7 @@ CVCS_KERNEL_INLINE Position<Real> locate(const View<Real>& view, Lens lens, Real
   const Real down = view.to_image[1][0] * x + view.to_image[1][1] * y + view.to_image[1][2];
   const bool in_image = (across >= 0) & (across < 1) & (down >= 0) & (down < 1);
   const bool seen = (depth > 0) & (s < view.fold) & in_image;
-  return {seen ? across : Real(-1), down};
-}
-
-// Along one axis of a map: the pixel at or before a position, and the next pixel's share.
-template <class Real>
-struct Split {
-  int pixel;
-  Real share;
-  bool has_next;
-};
-
-// Clamped to the map, so that its outer half pixel is not darkened.
-template <class Real>
-CVCS_KERNEL_INLINE Split<Real> split(Real fraction, int64_t size) {
-  const int last = int(size) - 1;
-  const Real place = lesser(greater(Real(0), fraction * Real(int(size)) - Real(0.5)), Real(last));
-  const int pixel = int(place);
-  return {pixel, place - Real(pixel), pixel < last};
-}
-
-// The four pixels around a position, in the order top left, top right, bottom left, bottom right.
-template <class Real>
-struct Taps {
-  int64_t offset[4];
-  Real weight[4];
-};
-
-// Taps in a third of the space, to be kept in shared memory.
-template <class Real>
-struct Footprint {
-  int64_t offset;
-  Real right, down, scale;
-  bool has_right, has_down;
-  uint8_t view;
-
-  CVCS_KERNEL_INLINE Taps<Real> taps(int64_t row_stride, int64_t pixel_stride) const {
-    const int64_t across = has_right ? pixel_stride : 0;
-    const int64_t below = offset + (has_down ? row_stride : 0);
-    const Real top = scale * (1 - down), bottom = scale * down;
-    return {{offset, offset + across, below, below + across},
-            {top * (1 - right), top * right, bottom * (1 - right), bottom * right}};
-  }
-};
-
-template <class Real>
-CVCS_KERNEL_INLINE Footprint<Real> footprint(Position<Real> at, MapSize map, int64_t row_stride,
-                                             int64_t pixel_stride, Real scale) {
-  const Split<Real> x = split(at.x, map.width), y = split(at.y, map.height);
-  const int64_t offset = y.pixel * row_stride + x.pixel * pixel_stride;
-  return {offset, x.share, y.share, scale, x.has_next, y.has_next, 0};
+  return {seen ? across : Real(kUnseen), down};
 }
 
 }  // namespace cvcs

@@ -1,4 +1,4 @@
-// What Python hands to the kernels, and the four kernels that every native backend provides.
+// What Python hands to the kernels, and the kernels that every native backend provides.
 //
 // Axes: B batch, P planes, V views, C channels, H×W feature map, h×w ground grid.
 // `T` is the features' type. `Real` is double where T is double, and float otherwise.
@@ -6,16 +6,19 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #ifdef __CUDACC__
 #define CVCS_INLINE __host__ __device__ __forceinline__
 #define CVCS_KERNEL_INLINE __device__ __forceinline__
 #define CVCS_UNROLL _Pragma("unroll")
+#define CVCS_ROLLED _Pragma("unroll 1")  // where unrolling would spill registers
 #else
 // Always inlined, so that no copy built for one instruction set is linked into another.
 #define CVCS_INLINE inline __attribute__((always_inline))
 #define CVCS_KERNEL_INLINE CVCS_INLINE
 #define CVCS_UNROLL _Pragma("GCC unroll 16")
+#define CVCS_ROLLED
 #endif
 
 namespace cvcs {
@@ -24,6 +27,30 @@ constexpr int kMaxViews = 255;  // the winning view of each output value is kept
 
 enum class Dtype { Float32, Float16, BFloat16, Float64 };
 enum class Reduce { Max, Sum, Mean, None };
+enum class Padding { Zeros, Border, Reflection };
+
+// What `Problem::coordinates` holds.
+enum class Source {
+  Cameras,       // double [B or 1, V, kCameraColumns], which look at the planes of `basis`
+  Fractions,     // Real [B, P, V, h, w, 2]: the Positions that cameras would give
+  Homographies,  // double [B, P, V, 3, 3], from feature pixels to cells
+  Pixels,        // Real [B, P, V, h, w, 2]: (x, y) in feature pixels
+  Normalised,    // the same from -1 to 1, as for torch's grid_sample
+};
+
+// How cells find their place in a feature map. The defaults are those of cameras.
+struct Sampling {
+  Source source = Source::Cameras;
+  Padding padding = Padding::Border;
+  bool nearest = false, align_corners = false;
+  bool spreads_nan = false;  // a coordinate that is not finite samples NaN, not the padding
+
+  // Whether a view counts at every cell, as in torch's grid_sample, or only at those it sees.
+  CVCS_INLINE bool pads() const { return source >= Source::Homographies; }
+  CVCS_INLINE bool is_tabled() const {
+    return source != Source::Cameras && source != Source::Homographies;
+  }
+};
 
 struct MapSize {
   int64_t height, width;
@@ -45,12 +72,14 @@ struct Problem {
   int views, noise_views;
   MapSize grid, feature_map, score_map;
 
-  const double* cameras;  // [B or 1, V, kCameraColumns]
-  const double* basis;    // [B or 1, P, 3, 3]: origin, row step, column step
+  Sampling sampling;
+  const void* coordinates;
+  const double* basis;  // with cameras, [B or 1, P, 3, 3]: origin, row step, column step
   bool cameras_per_sample, basis_per_sample;
 
-  const void* features;  // T [B, V, H, W, C], channels adjacent; null if there are none
+  const void* features;  // T [B, V, C, H, W], or null if they are not read
   int64_t sample_stride, view_stride, row_stride, pixel_stride;
+  int64_t channel_stride;  // 1 on the CPU
 
   const void* scores;     // Real [B, V, H', W'], or null
   const void* weights;    // Real [B, P, V, h, w], or null
@@ -59,10 +88,12 @@ struct Problem {
   CVCS_INLINE int views_per_layer() const { return reduce == Reduce::None ? 1 : views; }
   CVCS_INLINE int64_t layers() const { return batch * planes * (views / views_per_layer()); }
 
-  CVCS_INLINE Layer layer(int64_t index) const {
-    const int layers_per_plane = views / views_per_layer();
-    const int64_t plane = index / layers_per_plane;
-    return {plane / planes, plane, int(index % layers_per_plane)};
+  // In the index's own width, since a GPU divides 32-bit numbers much sooner.
+  template <class Int>
+  CVCS_INLINE Layer layer(Int index) const {
+    const Int layers_per_plane = reduce == Reduce::None ? views : 1;
+    const Int plane = index / layers_per_plane;
+    return {plane / Int(planes), plane, int(index % layers_per_plane)};
   }
 
   // The index of a (cell, view) pair in tables of shape [B, P, V, h, w].
@@ -75,6 +106,10 @@ struct Problem {
   CVCS_INLINE Int cell_of(Int pair) const {
     const Int cells = Int(grid.pixels());
     return reduce == Reduce::None ? pair : pair / (cells * Int(views)) * cells + pair % cells;
+  }
+
+  CVCS_INLINE bool keeps(const Layer& layer, int view) const {
+    return !view_mask || view_mask[layer.sample * views + view];
   }
 
   CVCS_INLINE int64_t view_offset(const Layer& layer, int view) const {
@@ -96,9 +131,10 @@ struct Upstream {
 
 // Real [B, P, V, h, w]: one entry per (cell, view) pair. Those that are null are not wanted.
 struct Tables {
-  void* position;  // [..., 2]: (x, y) as fractions of the image; -1 where the view takes no part
-  void* weight;    // what the view's sample is multiplied by; 0 where it takes no part
+  void* position;  // [..., 2]: a Position, unseen where the view reads no features
+  void* weight;    // what the view's sample is multiplied by; 0 where it reads no features
   void* gradient;  // of the weight or, where there are scores, of the sampled score
+  void* coordinate_gradient;  // [..., 2]: of tabled coordinates, through the features alone
 };
 
 // The pairs, grouped by the place in a feature map that they sample.
@@ -121,6 +157,10 @@ struct Kernels {
 
   // The adjoint of sampling: writes the gradient of every feature pixel, once.
   void (*splat)(const Problem&, Upstream upstream, Tables tables, Index index, Maps out, Launch);
+
+  // Copies `count` dense maps of `pixels` from [C, pixels] to [pixels, C].
+  void (*interleave)(Dtype, const void* from, void* to, int64_t count, int64_t channels,
+                     int64_t pixels, Launch);
 };
 
 template <class T>
@@ -148,6 +188,12 @@ inline void with_dtype(Dtype dtype, Body body) {
     case Dtype::Float64:
       return body(Type<double>{});
   }
+}
+
+// Calls `body` with `value`, which is one of `kValues`, as a compile-time constant.
+template <auto... kValues, class Value, class Body>
+CVCS_KERNEL_INLINE void with_constant(Value value, Body body) {
+  ((value == kValues ? body(std::integral_constant<Value, kValues>{}) : void()), ...);
 }
 
 template <class T>

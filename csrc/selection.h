@@ -23,7 +23,34 @@ struct Cell {
   Layer layer;
   int64_t index;          // row·w + column
   Sample<Real>* samples;  // in view order, so noise views come last
-  int count, ordinary;    // how many samples there are, and how many of them are not noise
+  int count = 0;          // of samples
+  int ordinary = 0;       // how many views take part and are not noise
+
+  // Views that sample nothing but zero padding are blank: they take part, but are not in `samples`.
+  int first_blank = kMaxViews;
+  Real blanks = 0;  // their weighted sum: 0, or NaN
+
+  CVCS_KERNEL_INLINE void add_blank(const Problem& problem, int view, Position<Real> at) {
+    first_blank = lesser(first_blank, view);
+    blanks += 0 * at.x * given_weight(problem, view);
+  }
+
+  CVCS_KERNEL_INLINE Real given_weight(const Problem& problem, int view) const {
+    const Real* given = static_cast<const Real*>(problem.weights);
+    return given ? given[problem.pair(layer, view, index)] : 1;
+  }
+
+  CVCS_KERNEL_INLINE bool has_blanks() const { return first_blank < kMaxViews; }
+
+  // Whether the result is `blanks`, whatever the features hold.
+  CVCS_KERNEL_INLINE bool is_blank() const { return count == 0 || blanks != 0; }
+
+  // Whether the first blank view takes the maximum from the best of the samples.
+  template <class Values, class Views>
+  CVCS_KERNEL_INLINE auto blank_beats(Values best, Views best_view) const {
+    const auto below = best < 0, tied = best == 0;
+    return below | (tied & (best_view > first_blank));
+  }
 
   // What each weighted sample is further multiplied by.
   CVCS_KERNEL_INLINE Real share(const Problem& problem) const {
@@ -33,26 +60,23 @@ struct Cell {
   // Where sample `k` reads the features, its taps scaled by `scale`.
   CVCS_KERNEL_INLINE Footprint<Real> reads(const Problem& problem, int k, Real scale) const {
     const int view = samples[k].view;
-    Footprint<Real> place = footprint(samples[k].at, problem.feature_map, problem.row_stride,
-                                      problem.pixel_stride, scale);
-    place.offset += problem.view_offset(layer, view);
-    place.view = uint8_t(view);
-    return place;
+    Footprint<Real> found = footprint(problem.sampling, samples[k].at, problem.feature_map,
+                                      problem.row_stride, problem.pixel_stride, scale);
+    found.offset += problem.view_offset(layer, view);
+    found.view = uint8_t(view);
+    return found;
   }
 };
 
-// A view's score at a position. Safe where it is not seen, so that loops over cells vectorise.
 template <class Real>
-CVCS_KERNEL_INLINE Real sample_score(const Real* scores, MapSize map, Position<Real> at) {
-  const Taps<Real> taps = footprint(at, map, map.width, 1, Real(1)).taps(map.width, 1);
+CVCS_KERNEL_INLINE Real sample_score(const Problem& problem, const Layer& layer, int view,
+                                     Position<Real> at) {
+  const MapSize map = problem.score_map;
+  const Real* scores = static_cast<const Real*>(problem.scores) +
+                       (layer.sample * problem.views + view) * map.pixels();
+  const Taps<Real> taps = footprint(Sampling{}, at, map, map.width, 1, Real(1)).taps(map.width, 1);
   const auto tap = [&](int i) { return taps.weight[i] * scores[taps.offset[i]]; };
   return (tap(0) + tap(1)) + (tap(2) + tap(3));
-}
-
-template <class Real>
-CVCS_KERNEL_INLINE const Real* scores_of(const Problem& problem, const Layer& layer, int view) {
-  const int64_t map = layer.sample * problem.views + view;
-  return static_cast<const Real*>(problem.scores) + map * problem.score_map.pixels();
 }
 
 // Sets each sample's weight. Noise views are dropped where no ordinary view sees the cell.
@@ -62,9 +86,8 @@ CVCS_KERNEL_INLINE void weigh(const Problem& problem, const Team& team, Cell<Rea
   Sample<Real>* samples = cell.samples;
 
   if (!problem.scores) {
-    const Real* given = static_cast<const Real*>(problem.weights);
     for (int k = team.lane; k < cell.count; k += Team::kSize) {
-      samples[k].weight = given ? given[problem.pair(cell.layer, samples[k].view, cell.index)] : 1;
+      samples[k].weight = cell.given_weight(problem, samples[k].view);
     }
     return team.sync();
   }
@@ -113,23 +136,35 @@ CVCS_KERNEL_INLINE void weigh_backward(const Problem& problem, const Team& team,
   }
 }
 
-// Writes a weighed cell's entries in `tables`. `dot(k)` gives every lane the product of the
-// upstream gradient and the features of sample k.
-template <class Real, class Team, class Dot>
+// For each of a sample's taps, Σ over the channels that its view won of the upstream gradient times
+// the features there. Each lane holds the part of the sum that is over its own channels.
+template <class Real>
+struct TapDots {
+  Real of[4];
+
+  CVCS_KERNEL_INLINE Real weighted(AxisTaps<Real> x, AxisTaps<Real> y) const {
+    return y.own * (x.own * of[0] + x.next * of[1]) + y.next * (x.own * of[2] + x.next * of[3]);
+  }
+};
+
+// Writes a weighed cell's entries in `tables`. `dots(footprint)` gives a sample's TapDots.
+template <class Real, class Team, class Dots>
 CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team,
                                       const Cell<Real>& cell, const Upstream& upstream,
-                                      const Tables& tables, Dot dot) {
+                                      const Tables& tables, Dots dots) {
   auto* position = static_cast<Position<Real>*>(tables.position);
   auto* weight = static_cast<Real*>(tables.weight);
   auto* gradient = static_cast<Real*>(tables.gradient);
-  const bool from_features = gradient && upstream.grad;
+  auto* coordinate_gradient = static_cast<Position<Real>*>(tables.coordinate_gradient);
+  const bool from_features = upstream.grad && (gradient || coordinate_gradient);
   const Real share = cell.count ? cell.share(problem) : 0;
 
   for (int v = team.lane; v < problem.views_per_layer(); v += Team::kSize) {
     const int64_t pair = problem.pair(cell.layer, cell.layer.first_view + v, cell.index);
-    if (position) position[pair] = {-1, -1};
+    if (position) position[pair] = {kUnseen, kUnseen};
     if (weight) weight[pair] = 0;
-    if (from_features) gradient[pair] = 0;
+    if (from_features && gradient) gradient[pair] = 0;
+    if (coordinate_gradient) coordinate_gradient[pair] = {0, 0};
   }
   team.sync();
   for (int k = team.lane; k < cell.count; k += Team::kSize) {
@@ -140,9 +175,27 @@ CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team,
 
   // Lane k mod kSize owns sample k's gradient from here on, so no further sync is needed.
   for (int k = 0; from_features && k < cell.count; ++k) {
-    const Real product = dot(k) * share;
-    if (k % Team::kSize == team.lane) {
-      gradient[problem.pair(cell.layer, cell.samples[k].view, cell.index)] = product;
+    using Axis = AxisTaps<Real>;
+    const Footprint<Real> at = cell.reads(problem, k, cell.samples[k].weight * share);
+    const TapDots<Real> sums = dots(at);
+    const Axis x = Axis::weights(at.right, at.has_right), y = Axis::weights(at.down, at.has_down);
+    const int64_t pair = problem.pair(cell.layer, at.view, cell.index);
+    const bool owner = k % Team::kSize == team.lane;
+    if (gradient) {
+      const Real product = team.sum(sums.weighted(x, y)) * share;
+      if (owner) gradient[pair] = product;
+    }
+    if (coordinate_gradient) {
+      const Real by_x = team.sum(sums.weighted(Axis::slopes(at.right, at.has_right), y));
+      const Real by_y = team.sum(sums.weighted(x, Axis::slopes(at.down, at.has_down)));
+      if (!owner) continue;
+      const auto chain = [&](Real by_pixel, Real coordinate, int64_t size) {
+        const Real slope = place(problem.sampling, coordinate, size).slope;
+        return slope == 0 ? 0 : by_pixel * slope * at.scale;
+      };
+      const Position<Real> given = static_cast<const Position<Real>*>(problem.coordinates)[pair];
+      coordinate_gradient[pair] = {chain(by_x, given.x, problem.feature_map.width),
+                                   chain(by_y, given.y, problem.feature_map.height)};
     }
   }
   if (gradient && problem.scores) weigh_backward(problem, team, cell, gradient);

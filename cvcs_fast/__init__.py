@@ -8,7 +8,16 @@ from .geometry import (
     read_opencv_calibration,
     read_tsai_calibration,
 )
-from .ops import available_backends, fuse_views, project_views, selection_weights, visibility
+from .ops import (
+    available_backends,
+    fuse_views,
+    grid_sample,
+    project_views,
+    selection_weights,
+    visibility,
+    warp_perspective,
+    warp_reduce,
+)
 
 __version__ = "0.1.0"
 
@@ -18,10 +27,13 @@ __all__ = [
     "available_backends",
     "distance_maps",
     "fuse_views",
+    "grid_sample",
     "nn",
     "project_views",
     "read_opencv_calibration",
     "read_tsai_calibration",
     "selection_weights",
     "visibility",
+    "warp_perspective",
+    "warp_reduce",
 ]

@@ -21,7 +21,7 @@ step_sanitise() {
   # Without the caching allocator, every tensor has bounds of its own.
   for tool in memcheck racecheck; do
     PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$tool" --error-exitcode 1 \
-      --kernel-name 'regex=(fuse|tabulate|bucket|splat|dot)_kernel' \
+      --kernel-name 'regex=(fuse|tabulate|bucket|splat|dot|interleave)_kernel' \
       python3 -m pytest -q tests/test_fuse.py -k 'cuda or triton' || return
   done
 }

@@ -10,6 +10,7 @@ from cases import make_case, make_grid, make_rig
 
 import cvcs_fast as cf
 from cvcs_fast.ops import backends
+from cvcs_fast.ops.problem import Problem
 
 BAD_ARGUMENTS = [
     ({"features": np.zeros((2, 5, 6, 6, 9))}, TypeError, "features must be a torch.Tensor, got nd"),
@@ -64,11 +65,11 @@ def test_bad_settings_of_layers_are_refused_at_once():
 def test_the_backward_op_checks_its_own_arguments():
     case = make_case()
     geometry = case.cameras.table, case.grid.basis, *case.grid.shape
-    operands = case.features, *geometry, None, None, None, 0, "max", "cpu"
+    operands = *Problem(case.features, *geometry, reduce="max"), "cpu"
     out, winner = torch.ops.cvcs_fast.fuse(*operands, True)
     for name, upstream in ("grad", (out[:1], winner)), ("winner", (out, winner[:1])):
         with pytest.raises(ValueError, match=f"{name} must have shape"):
-            torch.ops.cvcs_fast.fuse_backward(*upstream, *operands, True, True, False)
+            torch.ops.cvcs_fast.fuse_backward(*upstream, *operands, True, (True, False, False))
 
 
 @pytest.mark.parametrize("value", [math.nan, math.inf, 1e30])

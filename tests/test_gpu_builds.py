@@ -15,7 +15,7 @@ from cvcs_fast.ops.backends.native import load_extension
 TESTS = Path(__file__).parent
 
 
-@pytest.mark.parametrize("source", ["fuse.cu", "tabulate.cu", "splat.cu"])
+@pytest.mark.parametrize("source", ["fuse.cu", "tabulate.cu", "splat.cu", "interleave.cu"])
 def test_cuda_compiles_without_spills(source, tmp_path):
     if not shutil.which("nvcc"):
         pytest.skip("no nvcc on the PATH")
@@ -42,7 +42,7 @@ def test_triton_compiles_without_spills():
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stderr
     kernels = [json.loads(line) for line in result.stdout.splitlines()]
-    stems = "tabulate", "fuse", "dot", "bucket", "splat"
+    stems = "tabulate", "fuse", "dot", "bucket", "splat", "interleave"
     assert {kernel["name"] for kernel in kernels} == {f"{stem}_kernel" for stem in stems}
     for kernel in kernels:
         # Only the slow path of sine and cosine, in the fisheye lens, may use the stack.

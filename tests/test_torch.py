@@ -12,6 +12,7 @@ import torch
 from cases import assert_all_close, assert_close, make_case, upstream
 
 import cvcs_fast as cf
+from cvcs_fast.ops.problem import Problem
 
 tuned = pytest.mark.parametrize("backend", ["cpu", "cuda", "triton"], indirect=True)
 TINY = {"batch": 1, "views": 3, "channels": 2, "size": (2, 3), "grid": (5, 6)}
@@ -62,9 +63,10 @@ def test_opcheck_fuse(backend, options):
         case.features = case.features.contiguous()
     geometry = case.cameras.table, case.grid.basis, *case.grid.shape
     operands = case.features, *geometry, case.scores, case.weights, case.view_mask, 0, case.reduce
+    operands = Problem(*operands)
     out, winner = torch.ops.cvcs_fast.fuse(*operands, backend.name, True)
-    wanted = True, case.reduce != "none"
-    backward = (torch.ones_like(out), winner, *operands, backend.name, True, *wanted)
+    wanted = True, case.reduce != "none", False
+    backward = (torch.ones_like(out), winner, *operands, backend.name, True, wanted)
     torch.library.opcheck(torch.ops.cvcs_fast.fuse_backward, backward)
     for leaf in case.leaves().values():
         leaf.requires_grad_()
@@ -76,7 +78,7 @@ def test_opcheck_select(backend):
     case = make_case(**TINY).to(backend.device)
     rest = case.cameras.table, case.grid.basis, *case.grid.shape, None, backend.name
     grad = upstream((1, 3, 5, 6)).to(backend.device)
-    torch.library.opcheck(torch.ops.cvcs_fast.select_backward, (grad, case.scores, *rest))
+    torch.library.opcheck(torch.ops.cvcs_fast.select_backward, (grad, case.scores, *rest, False))
     torch.library.opcheck(torch.ops.cvcs_fast.select, (case.scores.requires_grad_(), *rest))
 
 
@@ -185,22 +187,6 @@ def test_forward_mode_raises_rather_than_giving_zeros():
         dual = torch.autograd.forward_ad.make_dual(case.features, torch.ones_like(case.features))
         with pytest.raises(NotImplementedError, match="forward-mode"):
             case.call(features=dual)
-
-
-def test_cameras_and_grids_that_require_grad_get_it_from_the_reference():
-    case = make_case(dtype=torch.float64, **TINY)
-    old = case.cameras
-
-    def fuse(t, origin, backend):
-        cameras = cf.Cameras(old.K, old.R, t, old.image_size, old.distortion, lens=old.lens)
-        grid = cf.GroundGrid(origin, case.grid.steps, case.grid.shape)
-        return replace(case, cameras=cameras, grid=grid).call(backend)
-
-    leaves = old.t.requires_grad_(), case.grid.origin.requires_grad_()
-    with pytest.warns(RuntimeWarning, match="gradients to cameras"):
-        assert torch.autograd.gradcheck(lambda *values: fuse(*values, "auto"), leaves)
-    with pytest.raises(RuntimeError, match="gradients to cameras"):
-        fuse(*leaves, "cpu")
 
 
 def test_training_follows_the_reference():

@@ -8,10 +8,6 @@ namespace cvcs::cpu {
 struct CpuKernels : Kernels {
   // Groups the pairs by (b, v, row of their upper taps): `index.starts` is [B·V·H + 1].
   void (*sort)(const Problem&, Tables tables, Index index, Launch);
-
-  // Copies `count` dense maps of `pixels` from [C, pixels] to [pixels, C].
-  void (*interleave)(Dtype, const void* from, void* to, int64_t count, int64_t channels,
-                     int64_t pixels, Launch);
 };
 
 // kernels.cpp, built once for each instruction set.

@@ -1,14 +1,14 @@
 // The walk over the ground grid that `fuse` and `tabulate` share.
 #pragma once
 
-#include "../selection.h"
+#include "locate.h"
 #include "runtime.h"
 #include "simd.h"
 
 namespace cvcs::cpu::CVCS_ISA {
 
 // A task is a tile of cells, so that neighbouring rows find each other's taps in the L2 cache.
-constexpr int64_t kTileRows = 8, kTileColumns = 64;
+constexpr int64_t kTileRows = 8, kTileColumns = kRunLength;
 constexpr int kAhead = 3;  // how many cells or pairs before its use memory is asked for
 
 struct Solo {
@@ -24,23 +24,6 @@ struct Solo {
   }
   CVCS_INLINE void sync() const {}
 };
-
-// Locates `count` adjacent cells, and maybe a few more to fill the last vector.
-template <class Real>
-void locate_run(const View<Real> view, Real row, int left, int count, Position<Real>* at) {
-  const int padded = int(ceil_div(count, kLanes<Real>)) * kLanes<Real>;
-  const auto run = [&](auto lens) {
-#pragma omp simd
-    for (int i = 0; i < padded; ++i) {
-      const auto [x, y] = locate(view, lens, row, Real(left + i));
-      at[i].x = x;
-      at[i].y = y;
-    }
-  };
-  if (view.lens == Lens::OpenCV) return run(std::integral_constant<Lens, Lens::OpenCV>{});
-  if (view.lens == Lens::Tsai) return run(std::integral_constant<Lens, Lens::Tsai>{});
-  run(std::integral_constant<Lens, Lens::Fisheye>{});
-}
 
 // Asks the caches for feature pixels, each once: nearby cells mostly read the same ones.
 template <class T>
@@ -84,38 +67,6 @@ struct Visit {
 
 enum class Reads { Nothing, Features, WeightedFeatures };
 
-// Finds the samples of `count` cells from `left` on in a row.
-template <class Real>
-void locate_cells(const Problem& problem, const Layer& layer, const View<Real>* composed,
-                  int64_t row, int64_t left, int count, Sample<Real>* samples, Cell<Real>* cells) {
-  const int views = problem.views_per_layer();
-  for (int i = 0; i < count; ++i) {
-    cells[i] = {layer, row * problem.grid.width + left + i, samples + i * views, 0, 0};
-  }
-  for (int v = 0; v < views; ++v) {
-    const int view = layer.first_view + v;
-    const bool ordinary = view < problem.views - problem.noise_views;
-    Position<Real> at[kTileColumns];
-    locate_run(composed[v], Real(row), int(left), count, at);
-    int begin = 0, end = count;  // most views see one stretch of a run, or none of it
-    while (begin < end && !at[begin].seen()) ++begin;
-    while (begin < end && !at[end - 1].seen()) --end;
-
-    Real score[kTileColumns] = {};
-    if (problem.scores) {
-      const Real* scores = scores_of<Real>(problem, layer, view);
-      const MapSize map = problem.score_map;
-#pragma omp simd
-      for (int i = begin; i < end; ++i) score[i] = sample_score(scores, map, at[i]);
-    }
-    for (int i = begin; i < end; ++i) {
-      if (!at[i].seen()) continue;
-      cells[i].samples[cells[i].count++] = {at[i], score[i], 0, view};
-      cells[i].ordinary += ordinary;
-    }
-  }
-}
-
 // Calls `body(visit)` for every cell. Cells are weighed, and their pixels fetched, a few cells
 // before their visit, so that this arithmetic hides the wait for memory.
 template <class T, class Body>
@@ -150,8 +101,8 @@ void for_cells(const Problem& problem, Reads reads, int threads, size_t scratch_
         fetcher.fetch(cell_taps[k]);
       }
     };
+    Cell<Real> cells[kTileColumns];
     for (int64_t row = top; row < lesser(top + kTileRows, grid.height); ++row) {
-      Cell<Real> cells[kTileColumns];
       locate_cells(problem, layer, composed, row, left, count, samples, cells);
       for (int i = -kAhead; i < count; ++i) {
         if (i + kAhead < count) prepare(cells[i + kAhead], taps + (i + kAhead) * views);

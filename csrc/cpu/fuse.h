@@ -12,15 +12,17 @@ template <class T, class Out, class Real>
 void fuse_cell(const Problem& problem, const Visit<Real>& visit, Out* out, uint8_t* winner,
                bool stream) {
   const int64_t channels = problem.channels;
-  const int count = visit.cell.count;
-  if (count == 0) {
-    std::memset(out, 0, channels * sizeof(Out));
-    if (winner) std::memset(winner, 0, channels);
+  const Cell<Real> cell = visit.cell;
+  const int count = cell.count;
+  if (cell.is_blank()) {
+    // All bits set is a NaN in every floating-point type.
+    std::memset(out, cell.blanks == 0 ? 0 : 0xff, channels * sizeof(Out));
+    if (winner) std::memset(winner, cell.first_blank, channels);
     return;
   }
   const Taps<Real>* taps = visit.taps;
   const T* features = static_cast<const T*>(problem.features);
-  const Sample<Real>* samples = visit.cell.samples;
+  const Sample<Real>* samples = cell.samples;
   const bool takes_max = problem.reduce == Reduce::Max;
 
   for_blocks<Real>(channels, [&](auto n, auto m, int64_t c) {
@@ -39,6 +41,14 @@ void fuse_cell(const Problem& problem, const Visit<Real>& visit, Out* out, uint8
         const auto wins = beats(value, fused[i]);
         fused[i] = wins ? value : fused[i];
         best_view[i] = wins ? samples[k].view : best_view[i];
+      }
+    }
+    if (takes_max && cell.has_blanks()) {
+      CVCS_UNROLL
+      for (int i = 0; i < kVectors; ++i) {
+        const auto wins = cell.blank_beats(fused[i], best_view[i]);
+        fused[i] = wins ? 0 : fused[i];
+        best_view[i] = wins ? cell.first_blank : best_view[i];
       }
     }
     for (int k = 1; k < count && !takes_max; ++k) {

@@ -49,6 +49,6 @@ void interleave_any(Dtype dtype, const void* from, void* to, int64_t count, int6
 
 }  // namespace
 
-const CpuKernels kKernels = {{fuse_any, tabulate_any, splat_any}, sort_any, interleave_any};
+const CpuKernels kKernels = {{fuse_any, tabulate_any, splat_any, interleave_any}, sort_any};
 
 }  // namespace cvcs::cpu::CVCS_ISA

@@ -23,7 +23,8 @@ void sort(const Problem& problem, Tables tables, Index index, int threads) {
       const Layer layer{sample, sample * problem.planes + p, 0};
       const int64_t first = problem.pair(layer, int(map % problem.views), 0);
       for (int64_t pair = first; pair < first + cells; ++pair) {
-        if (position[pair].seen()) body(pair, split(position[pair].y, rows).pixel);
+        if (position[pair].seen())
+          body(pair, split(problem.sampling, position[pair].y, rows).pixel);
       }
     }
   };
@@ -61,8 +62,10 @@ void splat_pairs(const Problem& problem, Upstream upstream, Tables tables, int v
         problem.cell_of(entry[lesser<int64_t>(kAhead, end - entry - 1)]) * channels;
     const Position<Real> at = static_cast<const Position<Real>*>(tables.position)[pair];
     const Real weight = tables.weight ? static_cast<const Real*>(tables.weight)[pair] : 1;
-    const Taps<Real> taps =
-        footprint(at, problem.feature_map, 0, channels, weight).taps(0, channels);
+    const Footprint<Real> reads =
+        footprint(problem.sampling, at, problem.feature_map, 0, channels, weight);
+    const Taps<Real> taps = reads.taps(0, channels);
+    Real* below = reads.has_down ? lower : upper;
 
     for_vectors<Real>(channels, [=](auto n, int64_t c) {
       __builtin_prefetch(grad + ahead + c);  // the hardware cannot foresee which cell is next
@@ -71,7 +74,7 @@ void splat_pairs(const Problem& problem, Upstream upstream, Tables tables, int v
           where_won<n, Real>(upstream.winner, first + c, view, load<n>(grad + first + c));
       CVCS_UNROLL
       for (int tap = 0; tap < 4; ++tap) {
-        Real* sums = (tap < 2 ? upper : lower) + taps.offset[tap] + c;
+        Real* sums = (tap < 2 ? upper : below) + taps.offset[tap] + c;
         store<n>(sums, multiply_add(taps.weight[tap], values, load<n>(sums)));
       }
     });

@@ -5,25 +5,33 @@
 
 namespace cvcs::cpu::CVCS_ISA {
 
-// Σ over the channels that the view won of `grad` [C] times the features at `taps`.
+// `grad` and `winner` are the cell's own [C].
 template <class T, class Real>
-Real upstream_dot(const Problem& problem, const Taps<Real> taps, int view, const T* grad,
-                  const uint8_t* winner) {
+TapDots<Real> tap_dots(const Problem& problem, const Footprint<Real>& at, const T* grad,
+                       const uint8_t* winner) {
   constexpr int kWide = kLanes<Real>;
   const T* features = static_cast<const T*>(problem.features);
-  Vector<Real, kWide> wide{};
-  Real total = 0;
+  const Taps<Real> taps = at.taps(problem.row_stride, problem.pixel_stride);
+  const int view = at.view;
+  Vector<Real, kWide> wide[4] = {};
+  TapDots<Real> dots{};
   for_vectors<Real>(problem.channels, [&](auto n, int64_t c) {
     __builtin_prefetch(grad + c + kAhead * problem.channels);
-    const auto product = load<n>(grad + c) * blend<n>(features + c, taps);
-    const auto terms = where_won<n, Real>(winner, c, view, product);
-    if constexpr (n == kWide) {
-      wide += terms;
-    } else {
-      total += sum_lanes<n, Real>(terms);
+    const auto upstream = load<n>(grad + c);
+    CVCS_UNROLL
+    for (int tap = 0; tap < 4; ++tap) {
+      const auto product = upstream * load<n>(features + taps.offset[tap] + c);
+      const auto terms = where_won<n, Real>(winner, c, view, product);
+      if constexpr (n == kWide) {
+        wide[tap] += terms;
+      } else {
+        dots.of[tap] += sum_lanes<n, Real>(terms);
+      }
     }
   });
-  return total + sum_lanes<kWide, Real>(wide);
+  CVCS_UNROLL
+  for (int tap = 0; tap < 4; ++tap) dots.of[tap] += sum_lanes<kWide, Real>(wide[tap]);
+  return dots;
 }
 
 template <class T>
@@ -33,10 +41,9 @@ void tabulate(const Problem& problem, Upstream upstream, Tables tables, int thre
   for_cells<T>(problem, reads, threads, 0, [&](const Visit<Real>& visit) {
     const int64_t first =
         (visit.layer * problem.grid.pixels() + visit.cell.index) * problem.channels;
-    tabulate_cell(problem, Solo{}, visit.cell, upstream, tables, [&](int k) {
-      return upstream_dot(problem, visit.taps[k], visit.cell.samples[k].view,
-                          static_cast<const T*>(upstream.grad) + first,
-                          upstream.winner ? upstream.winner + first : nullptr);
+    tabulate_cell(problem, Solo{}, visit.cell, upstream, tables, [&](const Footprint<Real>& at) {
+      return tap_dots(problem, at, static_cast<const T*>(upstream.grad) + first,
+                      upstream.winner ? upstream.winner + first : nullptr);
     });
   });
 }

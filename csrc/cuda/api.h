@@ -8,6 +8,8 @@ namespace cvcs::cuda {
 void fuse(const Problem&, Maps out, uint8_t* winner, Launch);
 void tabulate(const Problem&, Upstream upstream, Tables tables, Launch);
 void splat(const Problem&, Upstream upstream, Tables tables, Index index, Maps out, Launch);
+void interleave(Dtype, const void* from, void* to, int64_t count, int64_t channels, int64_t pixels,
+                Launch);
 
 // Writes each pair's key for the sort that `splat` needs: the index in [B, V, H, W] of its top
 // left tap, or B·V·H·W if the view takes no part.

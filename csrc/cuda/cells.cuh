@@ -72,28 +72,59 @@ Tiling plan_tiles(const Problem& problem) {
   return tiling;
 }
 
+// Adds to `cell` those of the `count` views from `begin` on that take part in it. The source is a
+// constant here, or the settings of every source would compete for registers.
+template <Source kSource, class Real>
+__device__ __forceinline__ void find_samples(const Problem& problem, const Team& team,
+                                             const View<Real>* composed, int begin, int count,
+                                             Real row, Real column, Cell<Real>& cell) {
+  Sampling sampling = problem.sampling;
+  sampling.source = kSource;
+  for (int v = team.lane; v - team.lane < count; v += Team::kSize) {
+    const bool kept = v < count && composed[v].kept;
+    Position<Real> at{kUnseen, kUnseen};
+    if (kept) {
+      const int64_t pair = problem.pair(cell.layer, begin + v, cell.index);
+      if (sampling.is_tabled()) at = static_cast<const Position<Real>*>(problem.coordinates)[pair];
+      if (kSource == Source::Cameras) at = project(composed[v], composed[v].lens, row, column);
+      if (kSource == Source::Homographies) at = warp(composed[v], row, column);
+      if (sampling.pads()) at = pad(sampling, at.x, at.y, problem.feature_map);
+    }
+    const bool seen = at.seen(), blank = sampling.pads() && kept && !seen;
+    const unsigned votes = team.vote(seen);
+    if (seen) {
+      const bool scored = !sampling.pads() && problem.scores;
+      const Real score = scored ? sample_score(problem, cell.layer, begin + v, at) : 0;
+      cell.samples[cell.count + __popc(votes & ((1u << team.lane) - 1))] = {at, score, 0,
+                                                                            begin + v};
+    }
+    if (blank) cell.add_blank(problem, begin + v, at);
+    cell.count += __popc(votes);
+    const bool ordinary = begin + v < problem.views - problem.noise_views;
+    cell.ordinary += __popc(team.vote((seen || blank) && ordinary));
+  }
+}
+
 // Finds and weighs the samples of this team's cell. Every thread of the block must call it.
 // Returns false if the cell lies past the grid's edge.
 template <class Real>
 __device__ __forceinline__ bool weigh_own_cell(const Problem& problem, const Tiling& tiling,
                                                const Team& team, Cell<Real>& cell,
                                                int64_t& layer_index) {
-  extern __shared__ uint4 shared_memory[];
-  char* shared = reinterpret_cast<char*>(shared_memory);
-  View<Real>* composed = reinterpret_cast<View<Real>*>(shared);
+  char* shared = shared_as<char>();
+  View<Real>* composed = shared_as<View<Real>>();
 
-  const int place = threadIdx.x / Team::kSize;
+  const int spot = threadIdx.x / Team::kSize;
   const unsigned band = blockIdx.x / tiling.across;
-  const int row = band % tiling.down * tiling.rows + place / tiling.columns;
-  const int column = blockIdx.x % tiling.across * tiling.columns + place % tiling.columns;
+  const int row = band % tiling.down * tiling.rows + spot / tiling.columns;
+  const int column = blockIdx.x % tiling.across * tiling.columns + spot % tiling.columns;
   const bool inside = row < problem.grid.height && column < problem.grid.width;
 
   layer_index = band / tiling.down;
-  cell.layer = problem.layer(layer_index);
+  cell.layer = problem.layer(band / tiling.down);
   cell.index = row * problem.grid.width + column;
   cell.samples =
-      reinterpret_cast<Sample<Real>*>(shared + tiling.view_bytes + place * tiling.cell_bytes);
-  cell.count = cell.ordinary = 0;
+      reinterpret_cast<Sample<Real>*>(shared + tiling.view_bytes + spot * tiling.cell_bytes);
 
   const int end = cell.layer.first_view + problem.views_per_layer();
   for (int begin = cell.layer.first_view; begin < end; begin += kViewsAtOnce) {
@@ -103,40 +134,35 @@ __device__ __forceinline__ bool weigh_own_cell(const Problem& problem, const Til
       compose(problem, cell.layer, begin + threadIdx.x, composed[threadIdx.x]);
     __syncthreads();
 
-    for (int v = team.lane; v - team.lane < count; v += Team::kSize) {
-      Position<Real> at{-1, -1};
-      if (inside && v < count) at = locate(composed[v], composed[v].lens, Real(row), Real(column));
-      const bool seen = at.seen();
-      const unsigned votes = team.vote(seen);
-      const int before = __popc(votes & ((1u << team.lane) - 1));
-      Real score = 0;
-      if (seen && problem.scores) {
-        score =
-            sample_score(scores_of<Real>(problem, cell.layer, begin + v), problem.score_map, at);
-      }
-      if (seen) cell.samples[cell.count + before] = {at, score, 0, begin + v};
-      cell.count += __popc(votes);
-      cell.ordinary += __popc(team.vote(seen && begin + v < problem.views - problem.noise_views));
-    }
+    if (!inside) continue;
+    with_constant<Source::Cameras, Source::Fractions, Source::Homographies, Source::Pixels,
+                  Source::Normalised>(problem.sampling.source, [&](auto source) {
+      find_samples<decltype(source)::value>(problem, team, composed, begin, count, Real(row),
+                                            Real(column), cell);
+    });
   }
   if (!inside) return false;
+  if (problem.sampling.pads()) {
+    cell.blanks = team.sum(cell.blanks);
+    cell.first_blank = team.min(cell.first_blank);
+  }
   team.sync();
   weigh(problem, team, cell);
   return true;
 }
 
-// The bilinear sample of N channels, from `channel` on. All four loads go out before any is used.
-template <int N, class T, class Real>
-__device__ __forceinline__ void blend(const T* channel, const Taps<Real>& taps, Real (&values)[N]) {
-  Pack<T, N> packs[4];
-  CVCS_UNROLL
-  for (int tap = 0; tap < 4; ++tap) packs[tap] = Pack<T, N>(channel + taps.offset[tap]);
-  CVCS_UNROLL
-  for (int i = 0; i < N; ++i) {
-    values[i] = taps.weight[0] * packs[0][i];
+// N channels at each tap, from channel `c` on. All four loads go out before any is used.
+template <class T, int N>
+struct Corners {
+  Pack<T, N> at[4];
+
+  __device__ __forceinline__ Corners(const Problem& problem, const int64_t (&offsets)[4],
+                                     int64_t c) {
+    const T* channel =
+        static_cast<const T*>(problem.features) + (N > 1 ? c : c * problem.channel_stride);
     CVCS_UNROLL
-    for (int tap = 1; tap < 4; ++tap) values[i] = fma(taps.weight[tap], packs[tap][i], values[i]);
+    for (int tap = 0; tap < 4; ++tap) at[tap] = Pack<T, N>(channel + offsets[tap]);
   }
-}
+};
 
 }  // namespace cvcs::cuda

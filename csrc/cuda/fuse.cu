@@ -33,8 +33,8 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(T) == 8 ? 1 : 4)
   Cell<Real> cell;
   int64_t layer;
   if (!weigh_own_cell(problem, tiling, team, cell, layer)) return;
+  if (cell.is_blank()) cell.count = 0;
   const Footprint<Real>* places = to_footprints(problem, team, cell);
-  const T* features = static_cast<const T*>(problem.features);
   const int64_t channels = problem.channels, cells = problem.grid.pixels();
 
   for (int64_t c = team.lane * N; c < channels; c += Team::kSize * N) {
@@ -42,25 +42,42 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(T) == 8 ? 1 : 4)
     int best_view[N];
     CVCS_UNROLL
     for (int i = 0; i < N; ++i) {
-      fused[i] = kMax && cell.count ? -INFINITY : 0;
-      best_view[i] = kMax && cell.count ? places[0].view : 0;
+      fused[i] = kMax && cell.count ? -INFINITY : cell.blanks;
+      best_view[i] = kMax && cell.count ? places[0].view : cell.first_blank;
     }
     for (int k = 0; k < cell.count; ++k) {
       const Footprint<Real> place = places[k];
-      Real values[N];
-      blend(features + c, place.taps(problem.row_stride, problem.pixel_stride), values);
+      const Taps<Real> taps = place.taps(problem.row_stride, problem.pixel_stride);
+      const Corners<T, N> corners(problem, taps.offset, c);
       CVCS_UNROLL
       for (int i = 0; i < N; ++i) {
+        Real value = taps.weight[0] * corners.at[0][i];
+        CVCS_UNROLL
+        for (int tap = 1; tap < 4; ++tap) value = fma(taps.weight[tap], corners.at[tap][i], value);
         if constexpr (kMax) {
-          const bool wins = beats(values[i], fused[i]);
-          fused[i] = wins ? values[i] : fused[i];
+          const bool wins = beats(value, fused[i]);
+          fused[i] = wins ? value : fused[i];
           best_view[i] = wins ? place.view : best_view[i];
         } else {
-          fused[i] += values[i];
+          fused[i] += value;
         }
       }
     }
-    store_channels<T>(out, layer, cells, channels, cell.index, c, fused);
+    if (kMax && cell.has_blanks()) {
+      CVCS_UNROLL
+      for (int i = 0; i < N; ++i) {
+        const bool wins = cell.blank_beats(fused[i], best_view[i]);
+        fused[i] = wins ? 0 : fused[i];
+        best_view[i] = wins ? cell.first_blank : best_view[i];
+      }
+    }
+    T* maps = static_cast<T*>(out.data) + layer * cells * channels;
+    if (out.planar) {
+      CVCS_UNROLL
+      for (int i = 0; i < N; ++i) maps[(c + i) * cells + cell.index] = T(fused[i]);
+    } else {
+      store(maps + cell.index * channels + c, fused);
+    }
     if (kMax && winner) store(winner + (layer * cells + cell.index) * channels + c, best_view);
   }
 }

@@ -1,4 +1,4 @@
-// Kernel launches that report their errors.
+// Kernel launches that report their errors, and the shared memory that they grant.
 #pragma once
 
 #include <cuda_runtime.h>
@@ -12,6 +12,12 @@ namespace cvcs::cuda {
 
 constexpr int kWarp = 32, kMaxThreads = 256;
 constexpr unsigned kWholeWarp = 0xffffffff;
+
+template <class Value>
+__device__ __forceinline__ Value* shared_as() {
+  extern __shared__ uint4 shared_memory[];
+  return reinterpret_cast<Value*>(shared_memory);
+}
 
 template <class... Parameters, class... Arguments>
 void launch_kernel(void (*kernel)(Parameters...), int64_t blocks, int threads, size_t shared_bytes,

@@ -76,33 +76,24 @@ struct Won {
   __device__ __forceinline__ static uint32_t claim(const Upstream& upstream, int view) {
     return upstream.winner ? view * 0x01010101u : 0;
   }
-  static constexpr uint32_t kNoClaim = 0xffffffff;  // there is no view 255
+  static constexpr uint32_t kNoClaim = 0xffffffff;  // no view is number 255
 
   __device__ __forceinline__ bool by(uint32_t claim, int i) const {
     return ((winner.words[i / 4] ^ claim) & 0xffu << i % 4 * 8) == 0;
   }
 };
 
-// Stores channels [channel, channel + N) of one pixel of map number `map`.
-template <class T, int N, class Real>
-__device__ __forceinline__ void store_channels(const Maps& maps, int64_t map, int64_t pixels,
-                                               int64_t channels, int64_t pixel, int64_t channel,
-                                               const Real (&values)[N]) {
-  T* out = static_cast<T*>(maps.data) + map * pixels * channels;
-  if (!maps.planar) return store(out + pixel * channels + channel, values);
-  CVCS_UNROLL
-  for (int i = 0; i < N; ++i) out[(channel + i) * pixels + pixel] = T(values[i]);
-}
-
 // Calls `body(Type<T>{}, N)`: with 16-byte packs if every pixel of the features and of `other`
-// starts on such a boundary, or else with N = 1. Our own outputs are always aligned.
+// starts on such a boundary and has adjacent channels, or else with N = 1. Our own outputs are
+// always aligned.
 template <class Body>
 void with_pack(const Problem& problem, const void* other, Body body) {
   with_dtype<__half, __nv_bfloat16>(problem.dtype, [&](auto type) {
     constexpr int N = 16 / sizeof(typename decltype(type)::type);
     const int64_t strides = problem.channels | problem.pixel_stride | problem.row_stride |
                             problem.view_stride | problem.sample_stride;
-    if (strides % N == 0 && (uintptr_t(problem.features) | uintptr_t(other)) % 16 == 0) {
+    const uintptr_t addresses = uintptr_t(problem.features) | uintptr_t(other);
+    if (problem.channel_stride == 1 && strides % N == 0 && addresses % 16 == 0) {
       body(type, std::integral_constant<int, N>{});
     } else {
       body(type, std::integral_constant<int, 1>{});

@@ -16,23 +16,24 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(T) == 8 ? 1 : 3)
   if (!weigh_own_cell(problem, tiling, team, cell, layer)) return;
   const int64_t first = (layer * problem.grid.pixels() + cell.index) * problem.channels;
 
-  // Σ over the channels that the view won of the upstream gradient times the features it read.
-  tabulate_cell(problem, team, cell, upstream, tables, [&](int k) {
-    const Footprint<Real> place = cell.reads(problem, k, Real(1));
-    const Taps<Real> taps = place.taps(problem.row_stride, problem.pixel_stride);
-    const uint32_t claim = Won<T, N>::claim(upstream, place.view);
-    Real total = 0;
-#pragma unroll 1  // unrolled, it spills registers
+  tabulate_cell(problem, team, cell, upstream, tables, [&](const Footprint<Real>& at) {
+    const Taps<Real> taps = at.taps(problem.row_stride, problem.pixel_stride);
+    const uint32_t claim = Won<T, N>::claim(upstream, at.view);
+    TapDots<Real> dots{};
+    CVCS_ROLLED
     for (int64_t c = team.lane * N; c < problem.channels; c += Team::kSize * N) {
       const Won<T, N> grad(upstream, first + c);
-      Real values[N];
-      blend(static_cast<const T*>(problem.features) + c, taps, values);
+      const Corners<T, N> corners(problem, taps.offset, c);
       CVCS_UNROLL
       for (int i = 0; i < N; ++i) {
-        if (grad.by(claim, i)) total = fma(grad.values[i], values[i], total);
+        if (!grad.by(claim, i)) continue;
+        CVCS_UNROLL
+        for (int tap = 0; tap < 4; ++tap) {
+          dots.of[tap] = fma(grad.values[i], corners.at[tap][i], dots.of[tap]);
+        }
       }
     }
-    return team.sum(total);
+    return dots;
   });
 }
 

@@ -30,7 +30,7 @@ def run(options: argparse.Namespace) -> None:
     device = torch.device(options.device or report.default_device())
     dtype = getattr(torch, options.dtype) if options.dtype else report.default_dtype(device)
     names = options.backend or available_backends(device)[:-1] or [device.type]
-    backends = [resolve_backend(name, device, geometry_grad=False) for name in names]
+    backends = [resolve_backend(name, device) for name in names]
     layout = "NCHW" if options.nchw else "channels-last"
     setup = f"{report.describe_device(device)}; torch {torch.__version__}; {dtype}, {layout}"
 

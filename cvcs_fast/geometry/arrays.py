@@ -47,10 +47,15 @@ def as_float64(name: str, value: ArrayLike, *trailing: int) -> Tensor:
     return tensor
 
 
+def as_integer(value: Any) -> int:
+    """Leaves a size that the compiler is tracing symbolic."""
+    return value if isinstance(value, int | torch.SymInt) else operator.index(value)  # type: ignore[return-value]
+
+
 def as_size(name: str, size: Size) -> tuple[int, int]:
     """`size` as (height, width)."""
     try:
-        height, width = (operator.index(side) for side in size)
+        height, width = (as_integer(side) for side in size)
     except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must be two integers (height, width), got {size!r}") from error
     if not (0 <= height <= MAX_SIDE and 0 <= width <= MAX_SIDE):

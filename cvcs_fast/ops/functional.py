@@ -1,16 +1,16 @@
-"""The public functions. Axes: B batch, V views, C channels, H×W map, P planes, h×w grid."""
+"""The public functions on calibrated cameras.
 
-import operator
+Axes: B batch, V views, C channels, H×W map, P planes, h×w grid.
+"""
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
 
 from ..geometry import Cameras, GroundGrid
-from ..geometry.arrays import common_device
-from . import library
+from ..geometry.arrays import as_integer, common_device
+from . import dispatch
 from .backends import choose_backend, reference
-from .problem import Problem, check_reduce
+from .problem import Problem, check_reduce, check_tensors
 
 
 def fuse_views(
@@ -47,17 +47,15 @@ def fuse_views(
         [B, (P,) C, h, w] in the features' dtype; channels-last if they are.
     """
     check_reduce(reduce)
-    _check_tensors(features=features)
-    _check_tensors(optional=True, scores=scores, weights=weights, view_mask=view_mask)
-    if not isinstance(noise_views, int | torch.SymInt):
-        try:
-            noise_views = operator.index(noise_views)
-        except TypeError:
-            raise TypeError(f"noise_views must be an integer, got {noise_views!r}") from None
+    check_tensors(features=features)
+    check_tensors(optional=True, scores=scores, weights=weights, view_mask=view_mask)
+    try:
+        noise_views = as_integer(noise_views)
+    except TypeError:
+        raise TypeError(f"noise_views must be an integer, got {noise_views!r}") from None
     geometry = _geometry(cameras, grid, features.device)
-    return _fuse(
-        Problem(features, *geometry, scores, weights, view_mask, noise_views, reduce), backend
-    )
+    problem = Problem(features, *geometry, scores, weights, view_mask, noise_views, reduce)
+    return _fuse(problem, cameras, backend)
 
 
 def project_views(
@@ -72,10 +70,10 @@ def project_views(
 
     A view is 0 where it does not see the cell, and everywhere if it is False in `view_mask` [B, V].
     """
-    _check_tensors(features=features)
-    _check_tensors(optional=True, view_mask=view_mask)
+    check_tensors(features=features)
+    check_tensors(optional=True, view_mask=view_mask)
     geometry = _geometry(cameras, grid, features.device)
-    return _fuse(Problem(features, *geometry, None, None, view_mask, 0, "none"), backend)
+    return _fuse(Problem(features, *geometry, view_mask=view_mask, reduce="none"), cameras, backend)
 
 
 def selection_weights(
@@ -90,15 +88,13 @@ def selection_weights(
 
     They sum to 1 over the views that see a cell, and are 0 for the others.
     """
-    _check_tensors(scores=scores)
-    _check_tensors(optional=True, view_mask=view_mask)
-    table, basis, height, width = _geometry(cameras, grid, scores.device)
-    operands = (scores, table, basis, height, width, view_mask)
-    backend = choose_backend(backend, scores.device, _needs_grad(table, basis))
+    check_tensors(scores=scores)
+    check_tensors(optional=True, view_mask=view_mask)
+    problem = Problem.of_selection(scores, *_geometry(cameras, grid, scores.device), view_mask)
+    backend = choose_backend(backend, scores.device)
     if backend == "reference":
-        return reference.select(Problem.of_selection(*operands).check())
-    _refuse_tangents(scores, table, basis)
-    return library.select(*operands, backend)
+        return reference.select(problem.check())
+    return dispatch.select(problem, backend, cameras.active_lenses)
 
 
 def visibility(cameras: Cameras, grid: GroundGrid, *, backend: str = "auto") -> Tensor:
@@ -114,31 +110,11 @@ def visibility(cameras: Cameras, grid: GroundGrid, *, backend: str = "auto") -> 
     return seen if batches else seen[0]
 
 
-def _fuse(problem: Problem, backend: str) -> Tensor:
-    geometry_grad = _needs_grad(problem.cameras, problem.basis)
-    backend = choose_backend(backend, problem.features.device, geometry_grad)
+def _fuse(problem: Problem, cameras: Cameras, backend: str) -> Tensor:
+    backend = choose_backend(backend, problem.features.device)
     if backend == "reference":
         return reference.fuse(problem.check())
-    _refuse_tangents(*problem)
-    training = _needs_grad(problem.features, problem.scores, problem.weights)
-    return library.fuse(*problem, backend, training)[0]
-
-
-def _needs_grad(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(t is not None and t.requires_grad for t in tensors)
-
-
-def _refuse_tangents(*operands: object) -> None:
-    """torch would drop them without a word."""
-    for operand in operands:
-        if isinstance(operand, Tensor) and unpack_dual(operand).tangent is not None:
-            raise NotImplementedError("cvcs_fast kernels have no forward-mode derivative")
-
-
-def _check_tensors(optional: bool = False, **arguments: object) -> None:
-    for name, value in arguments.items():
-        if not (isinstance(value, Tensor) or (optional and value is None)):
-            raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
+    return dispatch.fuse(problem, backend, cameras.active_lenses)
 
 
 def _check_geometry(cameras: Cameras, grid: GroundGrid) -> None:

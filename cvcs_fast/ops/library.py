@@ -10,16 +10,18 @@ from torch import Tensor
 
 from . import passes
 from .backends import kernels_for
+from .passes import Wanted
 from .problem import Problem, check_operand, is_channels_last
 
-_GEOMETRY = "Tensor cameras, Tensor basis, SymInt height, SymInt width"
+_GEOMETRY = "Tensor coordinates, Tensor? basis, SymInt height, SymInt width"
 _FUSE = (
     f"Tensor features, {_GEOMETRY}, Tensor? scores, Tensor? weights, Tensor? view_mask, "
-    "SymInt noise_views, str reduce, str backend"
+    "SymInt noise_views, str reduce, str source, str mode, str padding, bool align_corners, "
+    "bool contiguous, str backend"
 )
 _SELECT = f"Tensor scores, {_GEOMETRY}, Tensor? view_mask, str backend"
-_FEATURES, _SCORES, _WEIGHTS, _REDUCE = map(
-    Problem._fields.index, ("features", "scores", "weights", "reduce")
+_FEATURES, _COORDINATES, _BASIS, _SCORES, _WEIGHTS = map(
+    Problem._fields.index, ("features", "coordinates", "basis", "scores", "weights")
 )
 
 _library = torch.library.Library("cvcs_fast", "DEF")
@@ -47,7 +49,8 @@ def _fuse(traced: bool, *arguments: Any) -> tuple[Tensor, Tensor]:
 
 
 def _fuse_backward(traced: bool, grad: Tensor, winner: Tensor, *arguments: Any) -> Any:
-    *operands, backend, channels_last, for_features, for_weighting = arguments
+    *operands, backend, channels_last, needs = arguments
+    wanted = Wanted(*needs)
     problem = Problem(*operands).check()
     features = problem.features
     check_operand(
@@ -55,12 +58,19 @@ def _fuse_backward(traced: bool, grad: Tensor, winner: Tensor, *arguments: Any) 
     )
     expected = passes.winner_shape(problem, training=True)
     check_operand("winner", winner, "[..., h, w, C]", expected, [torch.uint8], features.device)
+    _check_differentiable(problem, wanted.coordinates)
     if traced:
-        return passes.gradient_results(problem, channels_last, for_features, for_weighting)
+        return passes.gradient_results(problem, channels_last, wanted)
     kernels = kernels_for(backend, grad.device)
-    return passes.fuse_backward(
-        kernels, problem, grad, winner, channels_last, for_features, for_weighting
-    )
+    return passes.fuse_backward(kernels, problem, grad, winner, channels_last, wanted)
+
+
+def _check_differentiable(problem: Problem, for_coordinates: bool) -> None:
+    if for_coordinates and not problem.is_tabled:  # dispatch.py could not tell that it had to table
+        raise RuntimeError(
+            "cameras, a ground grid or M need a gradient, but did not when this call was traced or "
+            'mapped; trace it with requires_grad set on them, or use backend="reference"'
+        )
 
 
 def _select(traced: bool, *arguments: Any) -> Tensor:
@@ -71,25 +81,29 @@ def _select(traced: bool, *arguments: Any) -> Tensor:
     return passes.select(kernels_for(backend, problem.features.device), problem)
 
 
-def _select_backward(traced: bool, grad: Tensor, *arguments: Any) -> Tensor:
-    *operands, backend = arguments
+def _select_backward(traced: bool, grad: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
+    *operands, backend, for_coordinates = arguments
     problem, scores = Problem.of_selection(*operands).check(), operands[0]
     check_operand("grad", grad, "of the output", problem.pair_shape, [scores.dtype], scores.device)
+    _check_differentiable(problem, for_coordinates)
     if traced:
-        return scores.new_empty(scores.shape)
-    return passes.select_backward(kernels_for(backend, grad.device), problem, grad)
+        return passes.gradient_results(problem, False, Wanted(False, True, for_coordinates))[1:]
+    kernels = kernels_for(backend, grad.device)
+    return passes.select_backward(kernels, problem, grad, for_coordinates)
 
 
 fuse = _define("fuse", f"({_FUSE}, bool training) -> (Tensor, Tensor)", _fuse)
 fuse_backward = _define(
     "fuse_backward",
-    f"(Tensor grad, Tensor winner, {_FUSE}, bool channels_last, bool for_features, "
-    "bool for_weighting) -> (Tensor, Tensor)",
+    f"(Tensor grad, Tensor winner, {_FUSE}, bool channels_last, bool[3] wanted) "
+    "-> (Tensor, Tensor, Tensor)",
     _fuse_backward,
 )
 select = _define("select", f"({_SELECT}) -> Tensor", _select)
 select_backward = _define(
-    "select_backward", f"(Tensor grad, {_SELECT}) -> Tensor", _select_backward
+    "select_backward",
+    f"(Tensor grad, {_SELECT}, bool for_coordinates) -> (Tensor, Tensor)",
+    _select_backward,
 )
 
 
@@ -107,36 +121,56 @@ def _saved(ctx: Any) -> list[Any]:
     return [setting if tensor is None else tensor for tensor, setting in pairs]
 
 
+def requires_grad(*tensors: Tensor | None) -> bool:
+    return any(tensor is not None and tensor.requires_grad for tensor in tensors)
+
+
 def _prepare_fuse(ctx: Any, inputs: tuple[Any, ...], output: tuple[Tensor, Tensor]) -> None:
-    features = inputs[_FEATURES]
+    *operands, backend, training = inputs
+    problem = Problem(*operands)
+    features = problem.features
     ctx.channels_last = is_channels_last(features)
-    ctx.for_weighting = any(
-        inputs[index] is not None and inputs[index].requires_grad for index in (_SCORES, _WEIGHTS)
+    ctx.wanted = Wanted(
+        features.requires_grad,
+        requires_grad(problem.scores, problem.weights),
+        requires_grad(problem.coordinates, problem.basis),
     )
     # Callers cannot tell that a backward pass will come under vmap, or when exporting.
-    ctx.lacks_winner = inputs[_REDUCE] == "max" and not inputs[-1]
-    if not (ctx.for_weighting or ctx.lacks_winner):  # only their shape matters: let them be freed
-        features = features.new_empty(()).expand(features.shape)
+    ctx.lacks_winner = problem.reduce == "max" and not training
+    if not (ctx.wanted.weighting or ctx.wanted.coordinates or ctx.lacks_winner):
+        features = features.new_empty(()).expand(features.shape)  # let the real ones be freed
     ctx.set_materialize_grads(False)
-    _save(ctx, (output[1], features, *inputs[1:-1]))
+    _save(ctx, (output[1], features, *operands[1:], backend))
 
 
 def _differentiate_fuse(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor | None, ...]:
-    wanted = ctx.needs_input_grad
-    grads: list[Tensor | None] = [None] * len(wanted)
-    if grad is not None:
-        settings = ctx.channels_last, wanted[_FEATURES], ctx.for_weighting
-        winner, *arguments = _saved(ctx)
-        if ctx.lacks_winner:
-            winner = fuse(*arguments, True)[1]
-        of_features, of_weighting = fuse_backward(grad, winner, *arguments, *settings)
-        results = {_FEATURES: of_features, _SCORES: of_weighting, _WEIGHTS: of_weighting}
-        grads = [results[index] if wanted[index] else None for index in range(len(wanted))]
-    return tuple(grads)
+    needs = ctx.needs_input_grad
+    if grad is None:
+        return (None,) * len(needs)
+    winner, *arguments = _saved(ctx)
+    if ctx.lacks_winner:
+        winner = fuse(*arguments, True)[1]
+    of_features, of_weighting, of_coordinates = fuse_backward(
+        grad, winner, *arguments, ctx.channels_last, ctx.wanted
+    )
+    results = {
+        _FEATURES: of_features,
+        _COORDINATES: of_coordinates,
+        _SCORES: of_weighting,
+        _WEIGHTS: of_weighting,
+    }
+    return tuple(results[index] if needed else None for index, needed in enumerate(needs))
+
+
+def _prepare_select(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+    ctx.for_coordinates = requires_grad(inputs[_COORDINATES], inputs[_BASIS])
+    _save(ctx, inputs)
 
 
 def _differentiate_select(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    return select_backward(grad, *_saved(ctx)), *[None] * (len(ctx.settings) - 1)
+    of_scores, of_coordinates = select_backward(grad, *_saved(ctx), ctx.for_coordinates)
+    others = [None] * (len(ctx.settings) - 2)
+    return of_scores, of_coordinates if ctx.for_coordinates else None, *others
 
 
 def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
@@ -149,7 +183,7 @@ torch.library.register_autograd(
 torch.library.register_autograd(
     select,
     _differentiate_select,
-    setup_context=lambda ctx, inputs, output: _save(ctx, inputs),
+    setup_context=_prepare_select,
     lib=_library,
 )
 for _op in fuse_backward, select_backward:

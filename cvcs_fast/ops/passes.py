@@ -1,10 +1,20 @@
 """The forward and backward passes, as sequences of the kernels that every backend provides."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from .backends.kernels import Index, Kernels, Tables, Upstream
-from .problem import Problem, empty_maps, is_channels_last, is_planar
+from .problem import Problem, empty_maps
+
+
+class Wanted(NamedTuple):
+    """Which gradients to compute."""
+
+    features: bool
+    weighting: bool  # the scores or the weights
+    coordinates: bool
 
 
 def winner_shape(problem: Problem, training: bool) -> tuple[int, ...]:
@@ -16,9 +26,8 @@ def winner_shape(problem: Problem, training: bool) -> tuple[int, ...]:
 
 
 def fuse_results(problem: Problem, training: bool) -> tuple[Tensor, Tensor]:
-    features = problem.features
-    out = empty_maps(features, problem.out_shape, is_channels_last(features))
-    return out, features.new_empty(winner_shape(problem, training), dtype=torch.uint8)
+    out = problem.empty_out()
+    return out, out.new_empty(winner_shape(problem, training), dtype=torch.uint8)
 
 
 def fuse(kernels: Kernels, problem: Problem, out: Tensor, winner: Tensor) -> None:
@@ -28,18 +37,19 @@ def fuse(kernels: Kernels, problem: Problem, out: Tensor, winner: Tensor) -> Non
 
 
 def gradient_results(
-    problem: Problem, channels_last: bool, for_features: bool, for_weighting: bool
-) -> tuple[Tensor, Tensor]:
-    """Room for the gradients of the features and of the scores or weights; empty if not wanted."""
+    problem: Problem, channels_last: bool, wanted: Wanted
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Room for each gradient, in the order of `wanted`; empty if it is not."""
     features = problem.features
     weighting = problem.weights if problem.scores is None else problem.scores
+
+    def dense(like: Tensor | None, needed: bool) -> Tensor:
+        return like.new_empty(like.shape) if needed and like is not None else features.new_empty(0)
+
     return (
-        empty_maps(features, features.shape, channels_last)
-        if for_features
-        else features.new_empty(0),
-        weighting.new_empty(weighting.shape)
-        if for_weighting and weighting is not None
-        else features.new_empty(0),
+        empty_maps(features, features.shape if wanted.features else (0, 0, 0), channels_last),
+        dense(weighting, wanted.weighting),
+        dense(problem.coordinates, wanted.coordinates),
     )
 
 
@@ -49,72 +59,99 @@ def fuse_backward(
     grad: Tensor,
     winner: Tensor,
     channels_last: bool,
-    for_features: bool,
-    for_weighting: bool,
-) -> tuple[Tensor, Tensor]:
-    results = channels_last, for_features, for_weighting
+    wanted: Wanted,
+) -> tuple[Tensor, ...]:
     if not grad.numel():
-        of_features, of_weighting = gradient_results(problem, *results)
-        return of_features.zero_(), of_weighting.zero_()
+        return tuple(result.zero_() for result in gradient_results(problem, channels_last, wanted))
 
     with kernels.running(problem):
-        ready = _ready(kernels, problem, for_weighting)
+        ready = _ready(kernels, problem, wanted.weighting or wanted.coordinates)
         upstream = Upstream(
             kernels.channels_last(grad), _aligned(winner) if problem.reduce == "max" else None
         )
-        gradient = _table(ready) if for_weighting else None
-        tables = Tables(_table(ready, 2), _table(ready), gradient)
+        moves_scores = wanted.coordinates and problem.scores is not None
+        tables = Tables(
+            _table(ready, 2),
+            _table(ready),
+            _table(ready) if wanted.weighting or moves_scores else None,
+            _table(ready, 2) if wanted.coordinates else None,
+        )
         kernels.tabulate(ready, upstream, tables)
         ready = ready._replace(features=problem.features)  # frees any channels-last copy
 
         # Sorted before the gradients are allocated, so that the two peaks do not add up.
-        index = kernels.sort(ready, tables) if for_features else None
-        of_features, of_weighting = gradient_results(problem, *results)
+        index = kernels.sort(ready, tables) if wanted.features else None
+        results = gradient_results(problem, channels_last, wanted)
+        of_features, of_weighting, of_coordinates = results
         if index is not None:
             kernels.splat(ready, upstream, tables, index, of_features)
-        if gradient is not None and problem.scores is not None:
+        if wanted.weighting and problem.scores is not None:
             same_size = problem.scores.shape[-2:] == problem.features.shape[-2:]
             _splat_scores(kernels, ready, tables, index if same_size else None, of_weighting)
-        elif gradient is not None and problem.weights is not None:
-            of_weighting.copy_(gradient)
-    return of_features, of_weighting
+        elif tables.gradient is not None and problem.weights is not None:
+            of_weighting.copy_(tables.gradient)
+        if tables.coordinate_gradient is not None:
+            of_coordinates.copy_(tables.coordinate_gradient)
+            if moves_scores:
+                of_coordinates += _move_scores(kernels, ready, tables)
+            elif problem.spreads_nan:  # in torch, to the gradient of the other coordinate
+                of_coordinates += problem.coordinates.flip(-1) * 0
+    return results
 
 
 def select(kernels: Kernels, problem: Problem) -> Tensor:
     weight = _table(problem)
     if weight.numel():
         with kernels.running(problem):
-            tables = Tables(None, weight, None)
+            tables = Tables(weight=weight)
             kernels.tabulate(_ready(kernels, problem, False), Upstream(None, None), tables)
     return weight.to(problem.features.dtype)
 
 
-def select_backward(kernels: Kernels, problem: Problem, grad: Tensor) -> Tensor:
-    assert problem.scores is not None
-    of_scores = problem.scores.new_empty(problem.scores.shape)
+def select_backward(
+    kernels: Kernels, problem: Problem, grad: Tensor, for_coordinates: bool
+) -> tuple[Tensor, Tensor]:
+    wanted = Wanted(False, True, for_coordinates)
+    _, of_scores, of_coordinates = gradient_results(problem, False, wanted)
     if not grad.numel():
-        return of_scores.zero_()
+        return of_scores.zero_(), of_coordinates
     with kernels.running(problem):
         ready = _ready(kernels, problem, False)
-        tables = Tables(_table(ready, 2), None, _table(ready).copy_(grad))
+        tables = Tables(_table(ready, 2), gradient=_table(ready).copy_(grad))
         kernels.tabulate(ready, Upstream(None, None), tables)
         _splat_scores(kernels, ready, tables, None, of_scores)
-    return of_scores
+        if for_coordinates:
+            of_coordinates.copy_(_move_scores(kernels, ready, tables))
+    return of_scores, of_coordinates
+
+
+def _sampling_of_scores(problem: Problem, tables: Tables) -> tuple[Problem, Upstream]:
+    """Scores were sampled as one channel of views kept apart: that step, and its gradient."""
+    assert problem.scores is not None
+    assert tables.position is not None
+    geometry = tables.position, None, problem.height, problem.width
+    step = Problem(problem.scores.unsqueeze(2), *geometry, reduce="none", source="fractions")
+    return step, Upstream(tables.gradient, None)
 
 
 def _splat_scores(
     kernels: Kernels, problem: Problem, tables: Tables, index: Index | None, out: Tensor
 ) -> None:
-    """Scores were sampled as one channel of views kept apart; this is that step's backward."""
-    assert problem.scores is not None
-    features = problem.scores.unsqueeze(2)
-    problem = problem._replace(features=features, scores=None, noise_views=0, reduce="none")
-    positions = Tables(tables.position, None, None)
+    problem, upstream = _sampling_of_scores(problem, tables)
+    positions = Tables(tables.position)
     sums = out if out.dtype == problem.real else torch.empty_like(out, dtype=problem.real)
     index = index or kernels.sort(problem, positions)
-    kernels.splat(problem, Upstream(tables.gradient, None), positions, index, sums.unsqueeze(2))
+    kernels.splat(problem, upstream, positions, index, sums.unsqueeze(2))
     if sums is not out:
         out.copy_(sums)
+
+
+def _move_scores(kernels: Kernels, problem: Problem, tables: Tables) -> Tensor:
+    """The gradient that reaches the coordinates through the sampled scores."""
+    problem, upstream = _sampling_of_scores(problem, tables)
+    result = _table(problem, 2)
+    kernels.tabulate(problem, upstream, Tables(_table(problem, 2), coordinate_gradient=result))
+    return result
 
 
 def _table(problem: Problem, *entry: int) -> Tensor:
@@ -128,19 +165,17 @@ def _aligned(winner: Tensor) -> Tensor:
 
 
 def _ready(kernels: Kernels, problem: Problem, reads_features: bool) -> Problem:
-    """The problem as kernels need it: channels adjacent, and all else dense and of type `real`."""
-    features, cameras, basis, height, width, scores, weights, view_mask, noise, reduce = problem
-    if reads_features and is_planar(features):
-        features = kernels.channels_last(features)
+    """The problem as kernels need it: all but the features dense, and of the type they read."""
+    features, coordinates, basis, height, width, scores, weights, view_mask, *settings = problem
+    real = problem.real
     return Problem(
-        features,
-        cameras.contiguous(),
-        basis.contiguous(),
+        kernels.readable(problem) if reads_features else features,
+        coordinates.to(real if problem.is_tabled else torch.float64).contiguous(),
+        None if basis is None else basis.contiguous(),
         height,
         width,
-        None if scores is None else scores.to(problem.real).contiguous(),
-        None if weights is None else weights.to(problem.real).contiguous(),
+        None if scores is None else scores.to(real).contiguous(),
+        None if weights is None else weights.to(real).contiguous(),
         None if view_mask is None else view_mask.contiguous(),
-        noise,
-        reduce,
+        *settings,
     )

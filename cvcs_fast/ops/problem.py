@@ -14,12 +14,26 @@ from ..geometry.table import COLUMNS
 # In the order of the enums in csrc/problem.h.
 DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
 REDUCTIONS = ("max", "sum", "mean", "none")
+PADDINGS = ("zeros", "border", "reflection")
+SOURCES = ("cameras", "fractions", "homographies", "pixels", "normalised")
+MODES = ("bilinear", "nearest")
+UNSEEN = -2  # the x of a position at which a view reads no features
 MAX_VIEWS = 255  # the winning view of each output value is kept in a byte
 
 
-def check_reduce(reduce: str, allowed: Sequence[str] = REDUCTIONS[:-1]) -> None:
-    if reduce not in allowed:
-        raise ValueError(f"reduce must be one of {allowed}, got {reduce!r}")
+def check_choice(name: str, value: str, allowed: Sequence[str]) -> None:
+    if value not in allowed:
+        raise ValueError(f"{name} must be one of {allowed}, got {value!r}")
+
+
+def check_reduce(reduce: str) -> None:
+    check_choice("reduce", reduce, REDUCTIONS[:-1])
+
+
+def check_tensors(optional: bool = False, **arguments: object) -> None:
+    for name, value in arguments.items():
+        if not (isinstance(value, Tensor) or (optional and value is None)):
+            raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__}")
 
 
 def check_maps(name: str, maps: Tensor, axes: str) -> None:
@@ -31,7 +45,7 @@ def check_maps(name: str, maps: Tensor, axes: str) -> None:
         raise ValueError(f"{name} must have shape [{', '.join(axes)}], got {list(shape)}")
     if not (0 < shape[-2] <= MAX_SIDE and 0 < shape[-1] <= MAX_SIDE):
         raise ValueError(f"{name} must have H and W from 1 to {MAX_SIDE}, got {list(shape)}")
-    if not 0 < shape[1] <= MAX_VIEWS:
+    if axes[1] == "V" and not 0 < shape[1] <= MAX_VIEWS:
         raise ValueError(f"{name} must have 1 to {MAX_VIEWS} views, got {shape[1]}")
 
 
@@ -51,46 +65,91 @@ def check_operand(
         raise ValueError(f"{name} must be on {device} like the other inputs, got {tensor.device}")
 
 
+def real_for(dtype: torch.dtype) -> torch.dtype:
+    """The type that positions, weights and sums are computed in, for features of `dtype`."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
 class Problem(NamedTuple):
+    """`source` says what `coordinates` holds.
+
+    Under the first two, a view counts only at the cells that it sees:
+
+        cameras       float64 [(B,) V, COLUMNS], which look at the planes of `basis`
+        fractions     [B, (P,) V, h, w, 2]: (x, y) as fractions of the image, or UNSEEN
+
+    Under the others it counts everywhere, and is sampled as by torch's `grid_sample`:
+
+        homographies  [B, (P,) V, 3, 3], from feature pixels to cells
+        pixels        [B, (P,) V, h, w, 2]: (x, y) in feature pixels
+        normalised    the same from -1 to 1
+    """
+
     features: Tensor  # [B, V, C, H, W]
-    cameras: Tensor  # float64 [(B,) V, COLUMNS]
-    basis: Tensor  # float64 [(B,) (P,) 3, 3]
+    coordinates: Tensor
+    basis: Tensor | None  # float64 [(B,) (P,) 3, 3]
     height: int  # of the grid
     width: int
-    scores: Tensor | None  # [B, V, H', W']
-    weights: Tensor | None  # [B, (P,) V, h, w]
-    view_mask: Tensor | None  # bool [B, V]
-    noise_views: int
-    reduce: str
+    scores: Tensor | None = None  # [B, V, H', W']
+    weights: Tensor | None = None  # [B, (P,) V, h, w]
+    view_mask: Tensor | None = None  # bool [B, V]
+    noise_views: int = 0
+    reduce: str = "sum"
+    source: str = "cameras"
+    mode: str = "bilinear"
+    padding: str = "border"
+    align_corners: bool = False
+    contiguous: bool = False  # whether the output is so even if the features are channels-last
 
     @staticmethod
     def of_selection(
         scores: Tensor,
-        cameras: Tensor,
-        basis: Tensor,
+        coordinates: Tensor,
+        basis: Tensor | None,
         height: int,
         width: int,
         view_mask: Tensor | None,
     ) -> Problem:
         """Selection alone: the scores double as one channel of features."""
         check_maps("scores", scores, "BVHW")
-        features = scores.unsqueeze(2)
-        return Problem(features, cameras, basis, height, width, scores, None, view_mask, 0, "sum")
+        geometry = coordinates, basis, height, width
+        source = "fractions" if basis is None else "cameras"
+        return Problem(scores.unsqueeze(2), *geometry, scores, None, view_mask, source=source)
 
     @property
     def real(self) -> torch.dtype:
-        """The type that positions, weights and sums are computed in."""
-        return torch.float64 if self.features.dtype == torch.float64 else torch.float32
+        return real_for(self.features.dtype)
+
+    @property
+    def pads(self) -> bool:
+        return self.source not in ("cameras", "fractions")
+
+    @property
+    def is_tabled(self) -> bool:
+        """Whether `coordinates` has an entry for each pair."""
+        return self.source not in ("cameras", "homographies")
+
+    @property
+    def spreads_nan(self) -> bool:
+        """torch samples NaN at a coordinate that is not finite in just this case, and else pads."""
+        return self.padding == "zeros" and self.mode == "bilinear" and self.features.is_cpu
+
+    @property
+    def plane_axis(self) -> tuple[int, ...]:
+        """(P,), or () if results have no such axis."""
+        if self.basis is not None:
+            return tuple(self.basis.shape[-3:-2])
+        return tuple(self.coordinates.shape[1 : -4 if self.is_tabled else -3][:1])
 
     @property
     def planes(self) -> int:
-        return self.basis.shape[-3] if self.basis.ndim > 2 else 1
+        return (*self.plane_axis, 1)[0]
 
     @property
     def pair_shape(self) -> tuple[int, ...]:
         """[B, (P,) V, h, w]: one entry for each view of each cell."""
         batch, views = self.features.shape[:2]
-        return (batch, *self.basis.shape[-3:-2], views, self.height, self.width)
+        return (batch, *self.plane_axis, views, self.height, self.width)
 
     @property
     def out_shape(self) -> tuple[int, ...]:
@@ -100,33 +159,28 @@ class Problem(NamedTuple):
 
     @property
     def cameras_per_sample(self) -> bool:
-        return self.cameras.ndim == 3 and self.cameras.shape[0] != 1
+        return self.coordinates.ndim == 3 and self.coordinates.shape[0] != 1
 
     @property
     def basis_per_sample(self) -> bool:
-        return self.basis.ndim == 4 and self.basis.shape[0] != 1
+        return self.basis is not None and self.basis.ndim == 4 and self.basis.shape[0] != 1
+
+    @property
+    def out_is_channels_last(self) -> bool:
+        return is_channels_last(self.features) and not self.contiguous
+
+    def empty_out(self) -> Tensor:
+        return empty_maps(self.features, self.out_shape, self.out_is_channels_last)
 
     def check(self) -> Problem:
-        features, cameras, basis, height, width, scores, weights, view_mask, noise, reduce = self
+        features, _, _, height, width, scores, weights, view_mask, noise, reduce, *_ = self
         check_maps("features", features, "BVCHW")
-        check_reduce(reduce, REDUCTIONS)
-        batch, views = features.shape[:2]
-        device, float64 = features.device, (torch.float64,)
-
-        rigs = (batch if self.cameras_per_sample else 1,) if cameras.ndim > 2 else ()
-        if cameras.shape[:-1] != (*rigs, views):
-            raise ValueError(
-                f"cameras must have shape [V] = [{views}] or [B, V] = [{batch}, {views}], "
-                f"got {list(cameras.shape[:-1])}"
-            )
-        if self.basis_per_sample and basis.shape[0] != batch:
-            raise ValueError(
-                f"grid must have planes [P] or [B = {batch}, P], got {list(basis.shape[:-2])}"
-            )
-        check_operand("cameras", cameras, "of a table", (*rigs, views, COLUMNS), float64, device)
-        check_operand("grid", basis, "of a basis", (*basis.shape[-4:-2], 3, 3), float64, device)
+        check_choice("reduce", reduce, REDUCTIONS)
         if not (0 <= height <= MAX_SIDE and 0 <= width <= MAX_SIDE):
             raise ValueError(f"grid must have sides from 0 to {MAX_SIDE}, got {(height, width)}")
+        self._check_sampling()
+        batch, views = features.shape[:2]
+        device = features.device
 
         if scores is not None:
             if weights is not None:
@@ -143,6 +197,42 @@ class Problem(NamedTuple):
         if reduce == "none" and (noise or scores is not None or weights is not None):
             raise ValueError("views that are kept apart take no scores, weights or noise views")
         return self
+
+    def _check_sampling(self) -> None:
+        check_choice("source", self.source, SOURCES)
+        if self.pads:
+            check_choice("mode", self.mode, MODES)
+            check_choice("padding_mode", self.padding, PADDINGS)
+            if self.noise_views or self.scores is not None:
+                raise ValueError("views that are padded take no scores or noise views")
+        elif (self.mode, self.padding, self.align_corners) != ("bilinear", "border", False):
+            raise ValueError("cameras take no mode, padding or align_corners")
+        if (self.basis is None) == (self.source == "cameras"):
+            raise ValueError("cameras need a basis, and no other source takes one")
+
+        if self.basis is not None:
+            return self._check_cameras(self.basis)
+        if self.is_tabled:
+            name, axes, shape = "grid", "[B, (P,) V, h, w, 2]", (*self.pair_shape, 2)
+        else:
+            name, axes, shape = "M", "[B, (P,) V, 3, 3]", (*self.pair_shape[:-2], 3, 3)
+        check_operand(name, self.coordinates, axes, shape, DTYPES, self.features.device)
+
+    def _check_cameras(self, basis: Tensor) -> None:
+        cameras, (batch, views) = self.coordinates, self.features.shape[:2]
+        device, float64 = self.features.device, (torch.float64,)
+        rigs = (batch if self.cameras_per_sample else 1,) if cameras.ndim > 2 else ()
+        if cameras.shape[:-1] != (*rigs, views):
+            raise ValueError(
+                f"cameras must have shape [V] = [{views}] or [B, V] = [{batch}, {views}], "
+                f"got {list(cameras.shape[:-1])}"
+            )
+        if self.basis_per_sample and basis.shape[0] != batch:
+            raise ValueError(
+                f"grid must have planes [P] or [B = {batch}, P], got {list(basis.shape[:-2])}"
+            )
+        check_operand("cameras", cameras, "of a table", (*rigs, views, COLUMNS), float64, device)
+        check_operand("grid", basis, "of a basis", (*basis.shape[-4:-2], 3, 3), float64, device)
 
 
 def empty_maps(like: Tensor, shape: Sequence[int], channels_last: bool) -> Tensor:

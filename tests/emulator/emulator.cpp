@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "cuda/fuse.cu"
+#include "cuda/interleave.cu"
 #include "cuda/splat.cu"
 #include "cuda/tabulate.cu"
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import torch
 
+from ..problem import check_choice
 from .cpu import load_cpu
 from .cuda import load_cuda
 from .kernels import BackendUnavailable, Kernels
@@ -56,38 +57,31 @@ def available_backends(device: torch.device | str | int = "cpu") -> list[str]:
 
 
 def check_backend_name(name: str) -> None:
-    names = ("auto", *LOADERS, "reference")
-    if name not in names:
-        raise ValueError(f"backend must be one of {names}, got {name!r}")
+    check_choice("backend", name, ("auto", *LOADERS, "reference"))
 
 
-def resolve_backend(name: str, device: torch.device, geometry_grad: bool) -> str:
+def resolve_backend(name: str, device: torch.device) -> str:
     check_backend_name(name)
     if name == "reference":
         return name
-    if geometry_grad:
-        reason = "only the reference gives gradients to cameras and grids"
-        if name != "auto":
-            raise BackendUnavailable(f"backend {name!r} cannot run: {reason}")
-    elif name != "auto":
+    if name != "auto":
         kernels_for(name, device)
         return name
-    elif device.type == "meta":  # only shapes are wanted, which costs the same everywhere
+    if device.type == "meta":  # only shapes are wanted, which costs the same everywhere
         return "reference"
-    else:
-        for tuned in LOADERS:
-            if why_unavailable(tuned, device) is None:
-                return tuned
-        reason = "; ".join(f"{tuned}: {why_unavailable(tuned, device)}" for tuned in LOADERS)
+    for tuned in LOADERS:
+        if why_unavailable(tuned, device) is None:
+            return tuned
+    reason = "; ".join(f"{tuned}: {why_unavailable(tuned, device)}" for tuned in LOADERS)
     message = f"cvcs_fast is using its slow reference backend on {device} ({reason})"
     warnings.warn(message, RuntimeWarning, stacklevel=2)
     return "reference"
 
 
-def choose_backend(name: str, device: torch.device, geometry_grad: bool) -> str:
+def choose_backend(name: str, device: torch.device) -> str:
     """The backend to run: `name`, or for "auto" the best one, with a warning if that is slow."""
     if torch.compiler.is_dynamo_compiling():
         from .traced import resolve_backend_while_tracing
 
-        return resolve_backend_while_tracing(name, device, geometry_grad)
-    return resolve_backend(name, device, geometry_grad)
+        return resolve_backend_while_tracing(name, device)
+    return resolve_backend(name, device)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..problem import DTYPES, Problem, empty_maps
+from ..problem import Problem
 from .kernels import BackendUnavailable, Index, Tables
 from .native import NativeKernels, addresses, load_extension
 
@@ -20,18 +20,9 @@ class CpuKernels(NativeKernels):
     def launch(self) -> tuple[int, int]:
         return torch.get_num_threads(), 0
 
-    def channels_last(self, maps: Tensor) -> Tensor:
-        if maps.movedim(-3, -1).is_contiguous():
-            return maps
-        copy = empty_maps(maps, maps.shape, channels_last=True)
-        self.module.prefer_huge_pages(copy.data_ptr(), copy.nbytes)
-        if not maps.is_contiguous():
-            return copy.copy_(maps)
-        *stack, channels, height, width = maps.shape
-        shape = math.prod(stack), channels, height * width
-        dtype = DTYPES.index(maps.dtype)
-        self.module.interleave(dtype, *addresses((maps, copy)), shape, self.launch())
-        return copy
+    def fresh(self, buffer: Tensor) -> Tensor:
+        self.module.prefer_huge_pages(buffer.data_ptr(), buffer.nbytes)
+        return buffer
 
     def sort(self, problem: Problem, tables: Tables) -> Index:
         batch, views, _, rows, _ = problem.features.shape

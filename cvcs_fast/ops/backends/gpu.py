@@ -1,4 +1,4 @@
-"""What the CUDA and Triton backends share: the device guard and the sort."""
+"""What the CUDA and Triton backends share: the device guard, when to copy, and the sort."""
 
 import math
 from abc import abstractmethod
@@ -16,6 +16,12 @@ MAX_SORTED = 2**31 - 2**10  # keys are int32, and so are the counts in torch's s
 class GpuKernels(Kernels):
     def running(self, problem: Problem) -> AbstractContextManager[object]:
         return torch.cuda.device(problem.features.get_device())
+
+    def readable(self, problem: Problem) -> Tensor:
+        """With fewer pairs than pixels, reading planar maps in place moves fewer bytes than a copy."""
+        height, width = problem.features.shape[-2:]
+        sparse = problem.planes * problem.height * problem.width < height * width
+        return problem.features if sparse else super().readable(problem)
 
     @abstractmethod
     def bucket(self, problem: Problem, tables: Tables, keys: Tensor) -> None:

@@ -1,12 +1,13 @@
 """What a tuned backend provides. csrc/problem.h gives the same contract to C++ and CUDA."""
 
+import math
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from torch import Tensor
 
-from ..problem import Problem
+from ..problem import Problem, empty_maps, is_planar
 
 
 class BackendUnavailable(RuntimeError):
@@ -23,9 +24,14 @@ class Upstream(NamedTuple):
 class Tables(NamedTuple):
     """[B, (P,) V, h, w] in `Problem.real`: an entry per (cell, view) pair. None is not wanted."""
 
-    position: Tensor | None  # [..., 2]: (x, y) as fractions of the image; -1 if the view is out
-    weight: Tensor | None  # what the view's sample is multiplied by; 0 if it is out
-    gradient: Tensor | None  # of the weight or, where there are scores, of the sampled score
+    position: Tensor | None = None  # [..., 2]: as in csrc/taps.h; x < -1 if nothing is read there
+    weight: Tensor | None = None  # what the view's sample is multiplied by
+    gradient: Tensor | None = None  # of the weight or, where there are scores, of the sampled score
+    coordinate_gradient: Tensor | None = None  # [..., 2]: through the features alone
+
+    def need_features(self, upstream: Upstream) -> bool:
+        wanted = self.gradient is not None or self.coordinate_gradient is not None
+        return wanted and upstream.grad is not None
 
 
 class Index(NamedTuple):
@@ -36,7 +42,7 @@ class Index(NamedTuple):
 
 
 class Kernels(ABC):
-    """Problems arrive checked, not empty, with adjacent channels and every other tensor dense."""
+    """Problems arrive checked, not empty, with `readable` features and all else dense."""
 
     description: str
 
@@ -44,9 +50,29 @@ class Kernels(ABC):
         """The context that a pass over `problem` runs in."""
         return nullcontext()
 
+    def readable(self, problem: Problem) -> Tensor:
+        """The features, in a layout that the kernels read well."""
+        features = problem.features
+        return self.channels_last(features) if is_planar(features) else features
+
     def channels_last(self, maps: Tensor) -> Tensor:
         """`maps` [..., C, H, W], dense and with adjacent channels; a copy only if need be."""
-        return maps.movedim(-3, -1).contiguous().movedim(-1, -3)
+        if maps.movedim(-3, -1).is_contiguous():
+            return maps
+        copy = self.fresh(empty_maps(maps, maps.shape, channels_last=True))
+        if not maps.is_contiguous():
+            return copy.copy_(maps)
+        *stack, channels, height, width = maps.shape
+        self.interleave(maps, copy, math.prod(stack), channels, height * width)
+        return copy
+
+    def fresh(self, buffer: Tensor) -> Tensor:
+        """Prepares a new buffer to be filled."""
+        return buffer
+
+    @abstractmethod
+    def interleave(self, maps: Tensor, out: Tensor, count: int, channels: int, pixels: int) -> None:
+        """Copies `count` dense maps from [channels, pixels] to [pixels, channels]."""
 
     @abstractmethod
     def fuse(self, problem: Problem, out: Tensor, winner: Tensor | None) -> None:

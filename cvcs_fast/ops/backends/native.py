@@ -8,7 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
-from ..problem import DTYPES, REDUCTIONS, Problem, is_planar
+from ..problem import DTYPES, PADDINGS, REDUCTIONS, SOURCES, Problem, is_planar
 from .kernels import BackendUnavailable, Index, Kernels, Tables, Upstream
 
 
@@ -50,30 +50,37 @@ class NativeKernels(Kernels):
 
     def describe(self, problem: Problem, reads_features: bool = False) -> Any:
         """The problem as a `cvcs::Problem`, which holds addresses, not references."""
-        features, cameras, basis, height, width, scores, weights, view_mask, noise, reduce = problem
-        sample, view, _, row, pixel = features.stride() if reads_features else (0,) * 5
+        features, coordinates, basis, height, width, scores, weights, view_mask, *_ = problem
+        read = features if reads_features else None
         return self.extension.Problem(
             DTYPES.index(features.dtype),
-            REDUCTIONS.index(reduce),
+            REDUCTIONS.index(problem.reduce),
             features.shape,
-            (sample, view, row, pixel),
+            features.stride() if reads_features else (0, 0, 1, 0, 0),
             (problem.planes, height, width),
             (0, 0) if scores is None else scores.shape[2:],
-            noise,
-            (problem.cameras_per_sample, problem.basis_per_sample),
-            addresses(
-                (cameras, basis, features if reads_features else None, scores, weights, view_mask)
+            problem.noise_views,
+            (
+                SOURCES.index(problem.source),
+                PADDINGS.index(problem.padding),
+                problem.mode == "nearest",
+                problem.align_corners,
+                problem.spreads_nan,
             ),
+            (problem.cameras_per_sample, problem.basis_per_sample),
+            addresses((coordinates, basis, read, scores, weights, view_mask)),
         )
+
+    def interleave(self, maps: Tensor, out: Tensor, count: int, channels: int, pixels: int) -> None:
+        dtype, shape = DTYPES.index(maps.dtype), (count, channels, pixels)
+        self.module.interleave(dtype, *addresses((maps, out)), shape, self.launch())
 
     def fuse(self, problem: Problem, out: Tensor, winner: Tensor | None) -> None:
         described = self.describe(problem, reads_features=True)
         self.module.fuse(described, _maps(out), *addresses([winner]), self.launch())
 
     def tabulate(self, problem: Problem, upstream: Upstream, tables: Tables) -> None:
-        described = self.describe(
-            problem, upstream.grad is not None and tables.gradient is not None
-        )
+        described = self.describe(problem, tables.need_features(upstream))
         self.module.tabulate(described, addresses(upstream), addresses(tables), self.launch())
 
     def splat(

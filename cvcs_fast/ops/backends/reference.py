@@ -9,10 +9,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...geometry.grid import cell_centers
-from ...geometry.projection import project
-from ...geometry.table import FISHEYE, IMAGE_SIZE, OPENCV, TSAI
-from ..problem import Problem, empty_maps, is_channels_last
+from ...geometry.table import FISHEYE, OPENCV, TSAI
+from ..coordinates import camera_fractions
+from ..problem import Problem
 
 VIEWS = 2  # the axis
 
@@ -40,7 +39,7 @@ def fuse(problem: Problem) -> Tensor:
         fused = samples.sum(VIEWS) / ordinary.sum(VIEWS).clamp_min(1)
     else:
         fused = samples
-    out = empty_maps(problem.features, problem.out_shape, is_channels_last(problem.features))
+    out = problem.empty_out()
     return out.copy_(fused.reshape(out.shape))
 
 
@@ -54,11 +53,7 @@ def _locate(problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
     """Where each cell is in each image, from -1 to 1; the views in S; the ordinary ones in S."""
     batch, views = problem.features.shape[:2]
     shape = (batch, problem.planes, views, 1, problem.height, problem.width)
-    table = problem.cameras.expand(batch, views, -1)[:, None]
-    basis = problem.basis.expand(batch, problem.planes, 3, 3)
-    points = cell_centers(basis, problem.height, problem.width).flatten(2, 3)[:, :, None]
-    pixels, seen = project(table, points, (OPENCV, FISHEYE, TSAI))
-    position = (pixels + 0.5) / table[..., None, IMAGE_SIZE].flip(-1) * 2 - 1
+    fractions, seen = camera_fractions(problem, (OPENCV, FISHEYE, TSAI))
 
     if problem.view_mask is not None:
         seen = seen & problem.view_mask[:, None, :, None]
@@ -66,7 +61,7 @@ def _locate(problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
         seen & (torch.arange(views, device=seen.device) < views - problem.noise_views)[:, None]
     )
     member = seen & ordinary.any(VIEWS, keepdim=True)
-    position = torch.where(member[..., None], position, 0).to(problem.real)
+    position = torch.where(member[..., None], fractions * 2 - 1, 0).to(problem.real)
     return position, member.reshape(shape), ordinary.reshape(shape)
 
 

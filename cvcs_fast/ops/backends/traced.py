@@ -6,5 +6,5 @@ from . import resolve_backend
 
 
 @torch.compiler.assume_constant_result
-def resolve_backend_while_tracing(name: str, device: torch.device, geometry_grad: bool) -> str:
-    return resolve_backend(name, device, geometry_grad)
+def resolve_backend_while_tracing(name: str, device: torch.device) -> str:
+    return resolve_backend(name, device)

@@ -15,6 +15,7 @@ from ...problem import Problem, is_planar
 from ..gpu import GpuKernels
 from ..kernels import BackendUnavailable, Index, Tables, Upstream
 from .fuse import dot_kernel, fuse_kernel
+from .interleave import interleave_kernel
 from .splat import bucket_kernel, splat_kernel
 from .tabulate import tabulate_kernel
 
@@ -27,20 +28,25 @@ class TritonKernels(GpuKernels):
     def launch(self, kernel: Any, blocks: int, *arguments: Any, **constants: Any) -> None:
         kernel[(blocks,)](*arguments, **constants)
 
-    def _block(self, problem: Problem, widest: int) -> tuple[int, int]:
+    def _block(self, problem: Problem, widest: int, planar: bool = False) -> tuple[int, int]:
         """(rows, channels) of a block of features that fits the registers of four warps."""
         channels = problem.features.shape[2]
         # Triton loads 16 bytes at a time only from strides that it knows to be multiples of 16.
-        values = 2048 if channels % 16 == 0 and problem.real == torch.float32 else 512
+        wide = channels % 16 == 0 and problem.real == torch.float32 and not planar
+        values = 2048 if wide else 512
         columns = min(triton.next_power_of_2(channels), widest, values // 8)
         return self.scale * min(values // columns, 128), columns
 
+    def interleave(self, maps: Tensor, out: Tensor, count: int, channels: int, pixels: int) -> None:
+        blocks = count * triton.cdiv(channels, 64) * triton.cdiv(pixels, 64)
+        self.launch(interleave_kernel, blocks, maps, out, channels, pixels, SIDE=64)
+
     def fuse(self, problem: Problem, out: Tensor, winner: Tensor | None) -> None:
         weight = out.new_empty(problem.pair_shape, dtype=problem.real)
-        tables = Tables(weight.new_empty((*weight.shape, 2)), weight, None)
+        tables = Tables(weight.new_empty((*weight.shape, 2)), weight)
         self._tabulate(problem, tables)
         channels, cells = problem.features.shape[2], problem.height * problem.width
-        block_cells, block_channels = self._block(problem, widest=128)
+        block_cells, block_channels = self._block(problem, 128, is_planar(problem.features))
         layers = math.prod(out.shape[:-3])
         self.launch(
             fuse_kernel,
@@ -50,6 +56,7 @@ class TritonKernels(GpuKernels):
             tables.weight,
             out,
             winner,
+            READS=_reads(problem),
             REDUCE=problem.reduce,
             PLANAR=is_planar(out),
             CELLS=block_cells,
@@ -57,22 +64,25 @@ class TritonKernels(GpuKernels):
         )
 
     def tabulate(self, problem: Problem, upstream: Upstream, tables: Tables) -> None:
-        if upstream.grad is None or tables.gradient is None:
+        if not tables.need_features(upstream):
             return self._tabulate(problem, tables)
-        self._tabulate(problem, tables._replace(gradient=None))
-        block_cells, block_channels = self._block(problem, widest=128)
+        self._tabulate(problem, Tables(tables.position, tables.weight))
+        block_cells, block_channels = self._block(problem, 128, is_planar(problem.features))
         self.launch(
             dot_kernel,
-            math.prod(problem.pair_shape[:-3])
+            math.prod(problem.out_shape[:-3])
             * triton.cdiv(problem.height * problem.width, block_cells),
             *_feature_arguments(problem),
             tables.position,
             *upstream,
             tables.gradient,
+            tables.coordinate_gradient,
+            READS=_reads(problem),
+            REDUCE=problem.reduce,
             CELLS=block_cells,
             CHANNELS=block_channels,
         )
-        self._tabulate(problem, Tables(None, None, tables.gradient))
+        self._tabulate(problem, tables._replace(position=None, weight=None))
 
     def _tabulate(self, problem: Problem, tables: Tables) -> None:
         batch, views = problem.features.shape[:2]
@@ -82,7 +92,7 @@ class TritonKernels(GpuKernels):
         self.launch(
             tabulate_kernel,
             batch * problem.planes * triton.cdiv(cells, block_cells),
-            problem.cameras,
+            problem.coordinates,
             problem.basis,
             problem.scores,
             problem.weights,
@@ -94,6 +104,12 @@ class TritonKernels(GpuKernels):
             cells,
             problem.width,
             *((1, 1) if problem.scores is None else problem.scores.shape[2:]),
+            *problem.features.shape[3:],
+            SOURCE=problem.source,
+            MODE=problem.mode,
+            PADDING=problem.padding,
+            ALIGN=problem.align_corners,
+            SPREADS_NAN=problem.spreads_nan,
             CAMERAS_PER_SAMPLE=problem.cameras_per_sample,
             BASIS_PER_SAMPLE=problem.basis_per_sample,
             MEAN=problem.reduce == "mean",
@@ -117,6 +133,7 @@ class TritonKernels(GpuKernels):
             problem.height * problem.width,
             height,
             width,
+            READS=_reads(problem),
             PAIRS=self.scale * 512,
         )
 
@@ -124,13 +141,15 @@ class TritonKernels(GpuKernels):
         self, problem: Problem, upstream: Upstream, tables: Tables, index: Index, out: Tensor
     ) -> None:
         batch, views, channels, height, width = problem.features.shape
-        block_rows, block_channels = self._block(problem, widest=256)
-        block_pairs = min(block_rows // self.scale, 32)
-        block_pixels = block_rows // block_pairs
+        # A planar gradient is written in runs of pixels, so its blocks are shallower.
+        planar = is_planar(out)
+        block_rows, block_channels = self._block(problem, 64 if planar else 256)
+        block_pairs = min(block_rows // self.scale, 4 if planar else 32)
+        block_pixels = min(block_rows // block_pairs, triton.next_power_of_2(width))
+        runs = batch * views * height * triton.cdiv(width, block_pixels)
         self.launch(
             splat_kernel,
-            triton.cdiv(batch * views * height * width, block_pixels)
-            * triton.cdiv(channels, block_channels),
+            runs * triton.cdiv(channels, block_channels),
             *upstream,
             tables.position,
             tables.weight,
@@ -142,19 +161,23 @@ class TritonKernels(GpuKernels):
             problem.height * problem.width,
             height,
             width,
+            READS=_reads(problem),
             REDUCED=problem.reduce != "none",
-            PLANAR=is_planar(out),
+            PLANAR=planar,
             PIXELS=block_pixels,
             PAIRS=block_pairs,
             CHANNELS=block_channels,
         )
 
 
+def _reads(problem: Problem) -> str:
+    return problem.mode if problem.pads else "fractions"
+
+
 def _feature_arguments(problem: Problem) -> tuple[Any, ...]:
     features = problem.features
-    sample, view, _, row, pixel = features.stride()
     cells = problem.height * problem.width
-    return (features, sample, view, row, pixel, *features.shape[1:], problem.planes, cells)
+    return (features, *features.stride(), *features.shape[1:], problem.planes, cells)
 
 
 def load_triton(device: torch.device) -> TritonKernels:

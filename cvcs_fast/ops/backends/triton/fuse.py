@@ -1,9 +1,19 @@
-"""The two kernels that read features: the forward pass and the gradient of the weights."""
+"""The two kernels that read features: the forward pass, and the gradients of pairs."""
 
 import triton
 import triton.language as tl
 
-from .geometry import sample
+from .taps import UNSEEN, read_taps
+
+
+@triton.jit
+def _views_of(
+    layer: tl.tensor, views: tl.tensor, REDUCE: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
+    """A layer's plane, as b·P + p, its first view and the end of its views."""
+    per_layer = 1 if REDUCE == "none" else views
+    first = layer * per_layer % views
+    return layer * per_layer // views, first, first + per_layer
 
 
 @triton.jit
@@ -11,6 +21,7 @@ def fuse_kernel(
     features: tl.tensor,
     sample_stride: tl.tensor,
     view_stride: tl.tensor,
+    channel_stride: tl.tensor,
     row_stride: tl.tensor,
     pixel_stride: tl.tensor,
     views: tl.tensor,
@@ -23,6 +34,7 @@ def fuse_kernel(
     weight: tl.tensor,
     out: tl.tensor,
     winner: tl.tensor,
+    READS: tl.constexpr,
     REDUCE: tl.constexpr,
     PLANAR: tl.constexpr,
     CELLS: tl.constexpr,
@@ -34,26 +46,26 @@ def fuse_kernel(
     channel = program % channel_blocks * CHANNELS + tl.arange(0, CHANNELS)[None, :]
     cell = program // channel_blocks % cell_blocks * CELLS + tl.arange(0, CELLS)[:, None]
     layer = program // channel_blocks // cell_blocks
-    per_layer = 1 if REDUCE == "none" else views
-    plane = layer * per_layer // views  # b·P + p
-    view = layer * per_layer % views
-    end = view + per_layer
+    plane, view, end = _views_of(layer, views, REDUCE)
 
     fused = tl.zeros((CELLS, CHANNELS), weight.dtype.element_ty)
     best_view = tl.full((CELLS, CHANNELS), -1, tl.int32)
     while view < end:
         pair = (plane * views + view) * cells + cell
-        x = tl.load(position + 2 * pair, cell < cells, -1.0)
-        seen = x >= 0
-        if tl.max(x) >= 0:
+        x = tl.load(position + 2 * pair, cell < cells, UNSEEN)
+        member, seen = x > UNSEEN, x >= -1
+        if tl.max(x) > UNSEEN:
             y = tl.load(position + 2 * pair + 1, seen, 0.0)
-            first = features + (plane // planes * sample_stride + view * view_stride) + channel
+            first = features + (plane // planes * sample_stride + view * view_stride)
+            first += channel * channel_stride
             live = seen & (channel < channels)
-            value = sample(first, x, y, live, height, width, row_stride, pixel_stride)
-            value *= tl.load(weight + pair, seen, 0.0)
+            value, _, _ = read_taps(
+                first, x, y, live, height, width, row_stride, pixel_stride, READS
+            )
+            value *= tl.load(weight + pair, member, 0.0)
             if REDUCE == "max":
                 # Ties keep the earlier view, and NaN always wins.
-                beats = seen & ((best_view < 0) | (~(value <= fused) & (fused == fused)))
+                beats = member & ((best_view < 0) | (~(value <= fused) & (fused == fused)))
                 fused = tl.where(beats, value, fused)
                 best_view = tl.where(beats, view.to(tl.int32), best_view)
             else:
@@ -73,6 +85,7 @@ def dot_kernel(
     features: tl.tensor,
     sample_stride: tl.tensor,
     view_stride: tl.tensor,
+    channel_stride: tl.tensor,
     row_stride: tl.tensor,
     pixel_stride: tl.tensor,
     views: tl.tensor,
@@ -85,35 +98,46 @@ def dot_kernel(
     grad: tl.tensor,
     winner: tl.tensor,
     gradient: tl.tensor,
+    pixel_gradient: tl.tensor,
+    READS: tl.constexpr,
+    REDUCE: tl.constexpr,
     CELLS: tl.constexpr,
     CHANNELS: tl.constexpr,
 ) -> None:
-    """Per pair, Σ over the channels that the view won of `grad` times the sampled features."""
+    """Per pair, Σ over the channels that the view won of `grad` times the sample, or its slopes."""
     program, cell_blocks = tl.program_id(0).to(tl.int64), tl.cdiv(cells, CELLS)
-    plane = program // cell_blocks
+    layer = program // cell_blocks
     cell = program % cell_blocks * CELLS + tl.arange(0, CELLS)[:, None]
+    plane, view, end = _views_of(layer, views, REDUCE)
 
-    view = tl.full((), 0, tl.int64)
-    while view < views:
+    while view < end:
         pair = (plane * views + view) * cells + cell
-        x = tl.load(position + 2 * pair, cell < cells, -1.0)
-        seen = x >= 0
-        if tl.max(x) >= 0:
+        x = tl.load(position + 2 * pair, cell < cells, UNSEEN)
+        seen = x >= -1
+        if tl.max(x) >= -1:
             y = tl.load(position + 2 * pair + 1, seen, 0.0)
             first = features + (plane // planes * sample_stride + view * view_stride)
             total = tl.zeros((CELLS, CHANNELS), x.dtype)
-            block = 0
+            total_x, total_y = total, total
+            block = tl.full((), 0, tl.int64)
             while block * CHANNELS < channels:
                 channel = block * CHANNELS + tl.arange(0, CHANNELS)[None, :]
                 live = seen & (channel < channels)
-                place = (plane * cells + cell) * channels + channel
-                value = sample(first + channel, x, y, live, height, width, row_stride, pixel_stride)
-                value *= tl.load(grad + place, live, 0.0).to(x.dtype)
+                place = (layer * cells + cell) * channels + channel
+                pixel_0 = first + channel * channel_stride
+                value, by_x, by_y = read_taps(
+                    pixel_0, x, y, live, height, width, row_stride, pixel_stride, READS
+                )
+                upstream = tl.load(grad + place, live, 0.0).to(x.dtype)
                 if winner is not None:
-                    value = tl.where(
-                        tl.load(winner + place, live, 0) == view.to(tl.uint8), value, 0
-                    )
-                total += value
+                    live &= tl.load(winner + place, live, 0) == view.to(tl.uint8)
+                total += tl.where(live, upstream * value, 0)
+                total_x += tl.where(live, upstream * by_x, 0)
+                total_y += tl.where(live, upstream * by_y, 0)
                 block += 1
-            tl.store(gradient + pair, tl.sum(total, 1)[:, None], seen)
+            if gradient is not None:
+                tl.store(gradient + pair, tl.sum(total, 1)[:, None], seen)
+            if pixel_gradient is not None:
+                tl.store(pixel_gradient + 2 * pair, tl.sum(total_x, 1)[:, None], seen)
+                tl.store(pixel_gradient + 2 * pair + 1, tl.sum(total_y, 1)[:, None], seen)
         view += 1

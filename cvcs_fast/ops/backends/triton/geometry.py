@@ -1,10 +1,11 @@
-"""Grid cell → image position → bilinear taps. The Triton twin of csrc/geometry.h."""
+"""Grid cell → image position, by camera or by homography. The Triton twin of csrc/geometry.h."""
 
 import triton
 import triton.language as tl
 
 from ....geometry import table
 from ....geometry.lenses import TSAI_NEWTON_STEPS
+from .taps import divide
 
 COLUMNS = tl.constexpr(table.COLUMNS)
 _ROTATION = tl.constexpr(table.ROTATION.start)
@@ -83,7 +84,7 @@ def _tsai_gain(camera: tl.tensor, s: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
-def locate(
+def project(
     camera: tl.tensor, basis: tl.tensor, row: tl.tensor, column: tl.tensor
 ) -> tuple[tl.tensor, tl.tensor, tl.tensor]:
     """(x, y) as fractions of the image, and whether it is seen: cameras [V, 1] × cells [1, N]."""
@@ -108,33 +109,29 @@ def locate(
 
 
 @triton.jit
-def to_map(fraction: tl.tensor, size: tl.tensor) -> tl.tensor:
-    """The coordinate in a map of `size` pixels, clamped so that its rim is not darkened."""
-    return tl.minimum(tl.maximum(fraction * size - 0.5, 0), size - 1)
+def _adjugate(m: tl.tensor, ROW: tl.constexpr, COLUMN: tl.constexpr) -> tl.tensor:
+    a, b = m + (COLUMN + 1) % 3 * 3, m + (COLUMN + 2) % 3 * 3
+    i, j = (ROW + 1) % 3, (ROW + 2) % 3
+    return tl.load(a + i) * tl.load(b + j) - tl.load(a + j) * tl.load(b + i)
 
 
 @triton.jit
-def sample(
-    pixel_0: tl.tensor,
-    x: tl.tensor,
-    y: tl.tensor,
-    live: tl.tensor,
-    height: tl.tensor,
-    width: tl.tensor,
-    row_stride: tl.tensor,
-    pixel_stride: tl.tensor,
+def _warp_axis(
+    m: tl.tensor, scale: tl.tensor, row: tl.tensor, column: tl.tensor, AXIS: tl.constexpr
 ) -> tl.tensor:
-    """Bilinear samples at fractions (x, y) of the maps that start at `pixel_0`; 0 unless live."""
-    x, y = to_map(x, width), to_map(y, height)
-    left, top = x.to(tl.int32), y.to(tl.int32)
-    right, down = x - left, y - top
-    # Products, not `where`: they keep the strides' known alignment, and so the wide loads.
-    across = (left < width - 1).to(tl.int32) * pixel_stride
-    upper = pixel_0 + (top.to(tl.int64) * row_stride + left.to(tl.int64) * pixel_stride)
-    lower = upper + (top < height - 1).to(tl.int32) * row_stride
-    return (
-        (1 - down) * (1 - right) * tl.load(upper, live, 0.0).to(x.dtype)
-        + (1 - down) * right * tl.load(upper + across, live, 0.0).to(x.dtype)
-        + down * (1 - right) * tl.load(lower, live, 0.0).to(x.dtype)
-        + down * right * tl.load(lower + across, live, 0.0).to(x.dtype)
-    )
+    start = (_adjugate(m, AXIS, 2) / scale).to(row.dtype)
+    per_row = (_adjugate(m, AXIS, 1) / scale).to(row.dtype)
+    return start + per_row * row + (_adjugate(m, AXIS, 0) / scale).to(row.dtype) * column
+
+
+@triton.jit
+def warp(m: tl.tensor, row: tl.tensor, column: tl.tensor) -> tuple[tl.tensor, tl.tensor]:
+    """(x, y) in feature pixels: homographies [V, 1] × cells [1, N]."""
+    a, b, c = _adjugate(m, 2, 0), _adjugate(m, 2, 1), _adjugate(m, 2, 2)
+    determinant = a * tl.load(m + 2) + b * tl.load(m + 5) + c * tl.load(m + 8)
+    largest = tl.maximum(tl.maximum(tl.abs(a), tl.abs(b)), tl.abs(c))
+    scale = tl.where(determinant == 0, float("nan"), largest)
+    depth = _warp_axis(m, scale, row, column, 2)
+    depth = tl.where(depth == 0, 1e-12, depth)  # a cell on the horizon goes far away
+    x, y = _warp_axis(m, scale, row, column, 0), _warp_axis(m, scale, row, column, 1)
+    return divide(x, depth), divide(y, depth)

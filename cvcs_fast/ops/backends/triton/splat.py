@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from .geometry import to_map
+from .taps import UNSEEN, split
 
 
 @triton.jit
@@ -17,14 +17,24 @@ def bucket_kernel(
     cells: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
+    READS: tl.constexpr,
     PAIRS: tl.constexpr,
 ) -> None:
     pair = tl.program_id(0) * PAIRS + tl.arange(0, PAIRS)
-    x = tl.load(position + 2 * pair.to(tl.int64), pair < pairs, -1.0)
-    y = tl.load(position + 2 * pair.to(tl.int64) + 1, pair < pairs, -1.0)
+    x = tl.load(position + 2 * pair.to(tl.int64), pair < pairs, UNSEEN)
+    y = tl.load(position + 2 * pair.to(tl.int64) + 1, pair < pairs, UNSEEN)
     slot = pair // (cells * views * planes) * views + pair // cells % views  # in [B, V]
-    key = (slot * height + to_map(y, height).to(tl.int32)) * width + to_map(x, width).to(tl.int32)
-    tl.store(keys + pair, tl.where(x >= 0, key, pixels), pair < pairs)
+    key = (slot * height + split(y, height, READS)[0]) * width + split(x, width, READS)[0]
+    tl.store(keys + pair, tl.where(x >= -1, key, pixels), pair < pairs)
+
+
+@triton.jit
+def _weight_at(
+    pixel: tl.tensor, position: tl.tensor, size: tl.tensor, READS: tl.constexpr
+) -> tuple[tl.tensor, tl.tensor]:
+    """What a sample gives to the pixel of its first tap or to the next, and whether it reads it."""
+    first, share, has_next = split(position, size, READS)
+    return tl.where(pixel == first, 1 - tl.abs(share), share), (pixel == first) | has_next
 
 
 @triton.jit
@@ -42,19 +52,21 @@ def splat_kernel(
     cells: tl.tensor,
     height: tl.tensor,
     width: tl.tensor,
+    READS: tl.constexpr,
     REDUCED: tl.constexpr,
     PLANAR: tl.constexpr,
     PIXELS: tl.constexpr,
     PAIRS: tl.constexpr,
     CHANNELS: tl.constexpr,
 ) -> None:
-    """A program owns PIXELS pixels and sums their pairs in blocks [PIXELS, PAIRS, CHANNELS]."""
+    """A program owns PIXELS pixels of a row, and sums blocks [PIXELS, PAIRS, CHANNELS]."""
     program, channel_blocks = tl.program_id(0), tl.cdiv(channels, CHANNELS)
     channel = program % channel_blocks * CHANNELS + tl.arange(0, CHANNELS)[None, None, :]
     # Rows go slowest: the top ones are far away and collect most pairs, so they should start first.
-    owner = program // channel_blocks * PIXELS + tl.arange(0, PIXELS)[:, None, None]
-    x, slot, y = owner % width, owner // width % maps, owner // width // maps
-    exists = y < height
+    run, runs = program // channel_blocks, tl.cdiv(width, PIXELS)
+    x = run % runs * PIXELS + tl.arange(0, PIXELS)[:, None, None]
+    slot, y = run // runs % maps, run // runs // maps
+    exists = x < width
     key = (slot * height + y) * width + x
 
     # The pairs that touch a pixel are two runs of the order: from the row above, and from its own.
@@ -73,8 +85,10 @@ def splat_kernel(
             entry < above_count, above_start + entry, own_start + (entry - above_count)
         )
         pair = tl.load(order + place, listed, 0)
-        share = 1 - tl.abs(to_map(tl.load(position + 2 * pair, listed, 0.0), width) - x)
-        share *= 1 - tl.abs(to_map(tl.load(position + 2 * pair + 1, listed, 0.0), height) - y)
+        across, hits_x = _weight_at(x, tl.load(position + 2 * pair, listed, 0.0), width, READS)
+        down, hits_y = _weight_at(y, tl.load(position + 2 * pair + 1, listed, 0.0), height, READS)
+        listed &= hits_x & hits_y
+        share = across * down
         if weight is not None:
             share *= tl.load(weight + pair, listed, 0.0)
 
