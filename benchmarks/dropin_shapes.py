@@ -101,4 +101,8 @@ class Contest:
         stack = warped.unflatten(0, (self.shape.batch, self.shape.views))
         if self.shape.weighted:
             stack = stack * self.weights[:, plane, :, None]
-        return stack.max(1).values if self.shape.reduce == "max" else getattr(stack, self.shape.reduce)(1)
+        return (
+            stack.max(1).values
+            if self.shape.reduce == "max"
+            else getattr(stack, self.shape.reduce)(1)
+        )

@@ -68,9 +68,6 @@ void fuse(const Problem& problem, Maps out, uint8_t* winner, int threads) {
   using Real = RealFor<T>;
   const int64_t channels = problem.channels, cells_per_layer = problem.grid.pixels();
   const size_t values = problem.layers() * cells_per_layer * channels;
-  prefer_huge_pages(out.data, values * sizeof(T));
-  prefer_huge_pages(winner, values);
-
   const bool stream = outgrows_cache(values * sizeof(T));
   const size_t scratch_bytes = out.planar ? kTileColumns * channels * sizeof(Real) : 0;
   for_cells<T>(

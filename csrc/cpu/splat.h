@@ -90,7 +90,6 @@ void splat(const Problem& problem, Upstream upstream, Tables tables, Index index
   const int64_t bands = lesser(ceil_div(4 * threads, maps), size.height);
   const size_t bytes = maps * size.height * row_values * sizeof(T);
   const bool stream = outgrows_cache(bytes);
-  prefer_huge_pages(out.data, bytes);
 
   parallel_for(
       maps * bands, threads, 2 * row_values * sizeof(Real), [&](int64_t task, void* scratch) {

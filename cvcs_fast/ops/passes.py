@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .backends.kernels import Index, Kernels, Tables, Upstream
 from .problem import Problem, empty_maps
+from .staging import Stage, cut, is_interleaved, samples, split_batch
 
 
 class Wanted(NamedTuple):
@@ -31,9 +32,16 @@ def fuse_results(problem: Problem, training: bool) -> tuple[Tensor, Tensor]:
 
 
 def fuse(kernels: Kernels, problem: Problem, out: Tensor, winner: Tensor) -> None:
-    if out.numel():
-        with kernels.running(problem):
-            kernels.fuse(_ready(kernels, problem, True), out, winner if winner.numel() else None)
+    if not out.numel():
+        return
+    copies = not kernels.reads_in_place(problem)
+    parts = split_batch(kernels, *[problem.features] * copies)
+    stage = Stage(kernels, parts) if copies else None
+    out, winner = kernels.fresh(out), kernels.fresh(winner)
+    with kernels.running(problem):
+        for part in parts:
+            ready = _ready(samples(problem, part), stage)
+            kernels.fuse(ready, cut(out, part), cut(winner, part) if winner.numel() else None)
 
 
 def gradient_results(
@@ -64,39 +72,70 @@ def fuse_backward(
     if not grad.numel():
         return tuple(result.zero_() for result in gradient_results(problem, channels_last, wanted))
 
-    with kernels.running(problem):
-        ready = _ready(kernels, problem, wanted.weighting or wanted.coordinates)
-        upstream = Upstream(
-            kernels.channels_last(grad), _aligned(winner) if problem.reduce == "max" else None
-        )
-        moves_scores = wanted.coordinates and problem.scores is not None
-        tables = Tables(
-            _table(ready, 2),
-            _table(ready),
-            _table(ready) if wanted.weighting or moves_scores else None,
-            _table(ready, 2) if wanted.coordinates else None,
-        )
-        kernels.tabulate(ready, upstream, tables)
-        ready = ready._replace(features=problem.features)  # frees any channels-last copy
+    reads_features = wanted.weighting or wanted.coordinates
+    copies_features = reads_features and not kernels.reads_in_place(problem)
+    copies_grad = not is_interleaved(grad)
+    parts = split_batch(kernels, *[problem.features] * copies_features, *[grad] * copies_grad)
+    feature_stage, grad_stage = (
+        Stage(kernels, parts) if copies else None for copies in (copies_features, copies_grad)
+    )
+    results: list[Tensor] = []
 
-        # Sorted before the gradients are allocated, so that the two peaks do not add up.
-        index = kernels.sort(ready, tables) if wanted.features else None
-        results = gradient_results(problem, channels_last, wanted)
-        of_features, of_weighting, of_coordinates = results
-        if index is not None:
-            kernels.splat(ready, upstream, tables, index, of_features)
-        if wanted.weighting and problem.scores is not None:
-            same_size = problem.scores.shape[-2:] == problem.features.shape[-2:]
-            _splat_scores(kernels, ready, tables, index if same_size else None, of_weighting)
-        elif tables.gradient is not None and problem.weights is not None:
-            of_weighting.copy_(tables.gradient)
-        if tables.coordinate_gradient is not None:
-            of_coordinates.copy_(tables.coordinate_gradient)
-            if moves_scores:
-                of_coordinates += _move_scores(kernels, ready, tables)
-            elif problem.spreads_nan:  # in torch, to the gradient of the other coordinate
-                of_coordinates += problem.coordinates.flip(-1) * 0
-    return results
+    with kernels.running(problem):
+        for part in parts:
+            piece = samples(problem, part)
+            upstream = Upstream(
+                grad_stage.copy(cut(grad, part)) if grad_stage else cut(grad, part),
+                _aligned(cut(winner, part)) if problem.reduce == "max" else None,
+            )
+            ready = _ready(piece, feature_stage)
+            tables = _tabulate(kernels, ready, upstream, wanted)
+            ready = ready._replace(features=piece.features)  # frees any channels-last copy
+            # Sorted before the gradients are allocated, so that the two peaks do not add up.
+            index = kernels.sort(ready, tables) if wanted.features else None
+            if not results:
+                results = list(map(kernels.fresh, gradient_results(problem, channels_last, wanted)))
+            own = [cut(result, part) for result in results]
+            _write_gradients(kernels, ready, upstream, tables, index, wanted, *own)
+    return tuple(results)
+
+
+def _tabulate(kernels: Kernels, problem: Problem, upstream: Upstream, wanted: Wanted) -> Tables:
+    moves_scores = wanted.coordinates and problem.scores is not None
+    tables = Tables(
+        _table(problem, 2),
+        _table(problem),
+        _table(problem) if wanted.weighting or moves_scores else None,
+        _table(problem, 2) if wanted.coordinates else None,
+    )
+    kernels.tabulate(problem, upstream, tables)
+    return tables
+
+
+def _write_gradients(
+    kernels: Kernels,
+    problem: Problem,
+    upstream: Upstream,
+    tables: Tables,
+    index: Index | None,
+    wanted: Wanted,
+    of_features: Tensor,
+    of_weighting: Tensor,
+    of_coordinates: Tensor,
+) -> None:
+    if index is not None:
+        kernels.splat(problem, upstream, tables, index, of_features)
+    if wanted.weighting and problem.scores is not None:
+        same_size = problem.scores.shape[-2:] == problem.features.shape[-2:]
+        _splat_scores(kernels, problem, tables, index if same_size else None, of_weighting)
+    elif tables.gradient is not None and problem.weights is not None:
+        of_weighting.copy_(tables.gradient)
+    if tables.coordinate_gradient is not None:
+        of_coordinates.copy_(tables.coordinate_gradient)
+        if problem.scores is not None:
+            of_coordinates += _move_scores(kernels, problem, tables)
+        elif problem.spreads_nan:  # in torch, to the gradient of the other coordinate
+            of_coordinates += problem.coordinates.flip(-1) * 0
 
 
 def select(kernels: Kernels, problem: Problem) -> Tensor:
@@ -104,7 +143,7 @@ def select(kernels: Kernels, problem: Problem) -> Tensor:
     if weight.numel():
         with kernels.running(problem):
             tables = Tables(weight=weight)
-            kernels.tabulate(_ready(kernels, problem, False), Upstream(None, None), tables)
+            kernels.tabulate(_ready(problem), Upstream(None, None), tables)
     return weight.to(problem.features.dtype)
 
 
@@ -116,7 +155,7 @@ def select_backward(
     if not grad.numel():
         return of_scores.zero_(), of_coordinates
     with kernels.running(problem):
-        ready = _ready(kernels, problem, False)
+        ready = _ready(problem)
         tables = Tables(_table(ready, 2), gradient=_table(ready).copy_(grad))
         kernels.tabulate(ready, Upstream(None, None), tables)
         _splat_scores(kernels, ready, tables, None, of_scores)
@@ -164,12 +203,12 @@ def _aligned(winner: Tensor) -> Tensor:
     return winner.clone() if winner.data_ptr() % 8 else winner
 
 
-def _ready(kernels: Kernels, problem: Problem, reads_features: bool) -> Problem:
+def _ready(problem: Problem, stage: Stage | None = None) -> Problem:
     """The problem as kernels need it: all but the features dense, and of the type they read."""
     features, coordinates, basis, height, width, scores, weights, view_mask, *settings = problem
     real = problem.real
     return Problem(
-        kernels.readable(problem) if reads_features else features,
+        stage.copy(features) if stage else features,
         coordinates.to(real if problem.is_tabled else torch.float64).contiguous(),
         None if basis is None else basis.contiguous(),
         height,

@@ -12,6 +12,8 @@ from .native import NativeKernels, addresses, load_extension
 
 
 class CpuKernels(NativeKernels):
+    staging_bytes = 2**23  # within a last-level cache
+
     def __init__(self, extension: Any, instruction_set: str) -> None:
         super().__init__(extension, extension.cpu[instruction_set])
         threads = "OpenMP" if extension.openmp else "one thread (built without OpenMP)"

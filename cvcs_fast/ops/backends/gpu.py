@@ -14,14 +14,16 @@ MAX_SORTED = 2**31 - 2**10  # keys are int32, and so are the counts in torch's s
 
 
 class GpuKernels(Kernels):
+    staging_bytes = 2**30  # each part costs launches
+
     def running(self, problem: Problem) -> AbstractContextManager[object]:
         return torch.cuda.device(problem.features.get_device())
 
-    def readable(self, problem: Problem) -> Tensor:
+    def reads_in_place(self, problem: Problem) -> bool:
         """With fewer pairs than pixels, reading planar maps in place moves fewer bytes than a copy."""
         height, width = problem.features.shape[-2:]
         sparse = problem.planes * problem.height * problem.width < height * width
-        return problem.features if sparse else super().readable(problem)
+        return sparse or super().reads_in_place(problem)
 
     @abstractmethod
     def bucket(self, problem: Problem, tables: Tables, keys: Tensor) -> None:

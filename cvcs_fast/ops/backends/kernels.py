@@ -1,13 +1,12 @@
 """What a tuned backend provides. csrc/problem.h gives the same contract to C++ and CUDA."""
 
-import math
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 from torch import Tensor
 
-from ..problem import Problem, empty_maps, is_planar
+from ..problem import Problem, is_planar
 
 
 class BackendUnavailable(RuntimeError):
@@ -42,29 +41,18 @@ class Index(NamedTuple):
 
 
 class Kernels(ABC):
-    """Problems arrive checked, not empty, with `readable` features and all else dense."""
+    """Problems arrive checked, not empty, with all but the features dense."""
 
     description: str
+    staging_bytes: int  # how much of a batch to copy to channels-last at a time
 
     def running(self, problem: Problem) -> AbstractContextManager[object]:
         """The context that a pass over `problem` runs in."""
         return nullcontext()
 
-    def readable(self, problem: Problem) -> Tensor:
-        """The features, in a layout that the kernels read well."""
-        features = problem.features
-        return self.channels_last(features) if is_planar(features) else features
-
-    def channels_last(self, maps: Tensor) -> Tensor:
-        """`maps` [..., C, H, W], dense and with adjacent channels; a copy only if need be."""
-        if maps.movedim(-3, -1).is_contiguous():
-            return maps
-        copy = self.fresh(empty_maps(maps, maps.shape, channels_last=True))
-        if not maps.is_contiguous():
-            return copy.copy_(maps)
-        *stack, channels, height, width = maps.shape
-        self.interleave(maps, copy, math.prod(stack), channels, height * width)
-        return copy
+    def reads_in_place(self, problem: Problem) -> bool:
+        """Whether the features are best read as they are, and not from a channels-last copy."""
+        return not is_planar(problem.features)
 
     def fresh(self, buffer: Tensor) -> Tensor:
         """Prepares a new buffer to be filled."""
