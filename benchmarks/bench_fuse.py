@@ -13,11 +13,6 @@ from cvcs_fast.bench.workloads import WORKLOADS
 
 
 @pytest.fixture(scope="module")
-def device(pytestconfig):
-    return pytestconfig.option.device
-
-
-@pytest.fixture(scope="module")
 def rows(workload, device, reported_rows):
     backends = cf.available_backends(device)[:-1]
     rows = compare(workload, backends, device, report.default_dtype(device), report=print)

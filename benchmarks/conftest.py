@@ -1,4 +1,4 @@
-"""Options of the benchmark suite, and the table that closes its report."""
+"""Options of the benchmark suite, and the tables that close its report."""
 
 import pytest
 import torch
@@ -7,6 +7,7 @@ from cvcs_fast.bench import report
 from cvcs_fast.bench.workloads import WORKLOADS
 
 ROWS = pytest.StashKey[list]()
+TABLES = pytest.StashKey[dict]()
 
 
 def pytest_addoption(parser):
@@ -18,7 +19,20 @@ def pytest_addoption(parser):
 def pytest_generate_tests(metafunc):
     options = metafunc.config.option
     workloads = options.workload or report.default_workloads(options.device)
-    metafunc.parametrize("workload", workloads, scope="module")
+    if "workload" in metafunc.fixturenames:
+        metafunc.parametrize("workload", workloads, scope="module")
+
+
+@pytest.fixture(scope="session")
+def device(pytestconfig):
+    return pytestconfig.option.device
+
+
+@pytest.fixture(scope="session")
+def table(pytestconfig):
+    """`table(title, row)` adds a row, by column name, to one of the closing tables."""
+    tables = pytestconfig.stash.setdefault(TABLES, {})
+    return lambda title, row: tables.setdefault(title, []).append(row)
 
 
 @pytest.fixture(scope="session")
@@ -27,8 +41,11 @@ def reported_rows(pytestconfig):
 
 
 def pytest_terminal_summary(terminalreporter, config):
+    machine = report.describe_device(config.option.device)
     if rows := config.stash.get(ROWS, []):
-        terminalreporter.section(
-            f"beside plain PyTorch: {report.describe_device(config.option.device)}"
-        )
+        terminalreporter.section(f"beside plain PyTorch: {machine}")
         terminalreporter.write_line(report.format_rows(rows))
+    for title, rows in config.stash.get(TABLES, {}).items():
+        terminalreporter.section(f"{title}: {machine}")
+        cells = [[str(value) for value in row.values()] for row in rows]
+        terminalreporter.write_line(report.format_table([list(rows[0]), *cells]))

@@ -156,6 +156,9 @@ PYBIND11_MODULE(_C, module) {
       .def(py::init(&cvcs::make_problem));
 #ifdef CVCS_WITH_CPU
   module.attr("cpu") = cvcs::bind_instruction_sets(module);
+  module.def("all_within", [](cvcs::Address values, int64_t count, int width, float limit) {
+    return cvcs::cpu::all_within(cvcs::at(values), count, width, limit);
+  });
 #endif
 #ifdef CVCS_CUDA_BUILD
   cvcs::bind_cuda(module);

@@ -72,6 +72,14 @@ def main():
     make_case(batch=1, views=1, channels=1, size=(1, 1), grid=(1, 1)).run(backend)
     case = make_case(views=255, rig_per_sample=True)
     cf.visibility(case.cameras, case.grid, backend="triton")
+    for mode, padding in ("bilinear", "zeros"), ("nearest", "reflection"):
+        settings = {"mode": mode, "padding_mode": padding, "backend": "triton"}
+        for size in 8, 32:  # NCHW maps are copied, and then read in place
+            src = torch.zeros(2, 2, 128, size, 32, requires_grad=True)
+            M = torch.eye(3).repeat(2, 2, 1, 1).requires_grad_(size == 8)
+            cf.warp_reduce(src, M, (16, 32), **settings).sum().backward()
+        grid = torch.zeros(2, 16, 32, 2, requires_grad=True)
+        cf.grid_sample(src[0].half(), grid, **settings).backward(torch.zeros(2, 128, 16, 32))
 
     for binary in kernels.compiled.values():
         print(json.dumps(resources(binary)))

@@ -16,6 +16,8 @@ from cases import (
 )
 
 import cvcs_fast as cf
+from cvcs_fast.ops.backends.cpu import CpuKernels
+from cvcs_fast.ops.backends.gpu import GpuKernels
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16, torch.float64]
 APART = {"reduce": "none", "weighting": None}
@@ -274,3 +276,22 @@ def test_offsets_past_2_to_the_31(backend, axis):
         return maps.new_empty_strided(maps.shape, strides).copy_(maps)
 
     assert_matches_reference(case, backend, spread)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"masked": True, "rig_per_sample": True, "planes": (5, 2)},
+        {"weighting": "weights", "reduce": "mean", "planes": (2,)},
+        {"weighting": None, "reduce": "none"},
+    ],
+    ids=str,
+)
+def test_a_batch_that_is_copied_in_parts_gives_the_same_bits(backend, options, monkeypatch):
+    case = make_case(batch=5, views=3, **options)
+    whole = case.run(backend, layout=torch.Tensor.contiguous)
+    for kernels in CpuKernels, GpuKernels:  # two samples at a time, and then one
+        monkeypatch.setattr(kernels, "staging_bytes", 2 * case.features[0].nbytes)
+    torch.testing.assert_close(
+        case.run(backend, layout=torch.Tensor.contiguous), whole, rtol=0, atol=0
+    )

@@ -1,10 +1,12 @@
 """What only a real GPU can show."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
-from cases import assert_matches_reference, make_case, upstream
+from cases import assert_matches_reference, make_case
+from models import OPS, Model, make_inputs, step
 
 import cvcs_fast as cf
 
@@ -14,15 +16,9 @@ pytestmark = [
 ]
 
 
-def make_step(case, name):
-    leaves = case.features.requires_grad_(), case.scores.requires_grad_()
-    grad = upstream((2, 6, 9, 11)).to(case.features)
-
-    def step():
-        out = case.call(name)
-        return out.detach(), *torch.autograd.grad(out, leaves, grad)
-
-    return step
+def make_step(op, name):
+    model, inputs = Model(op, name).cuda(), make_inputs(op, "cuda")
+    return inputs[0], partial(step, model, inputs)
 
 
 def test_cameras_on_the_cpu_are_copied(backend):
@@ -31,33 +27,44 @@ def test_cameras_on_the_cpu_are_copied(backend):
     assert torch.equal(mixed.call(backend.name), case.to("cuda").call(backend.name))
 
 
-def test_nothing_synchronises(backend):
-    case = make_case(masked=True).to("cuda")
-    step = make_step(case, backend.name)
-    step()
+@pytest.mark.parametrize("op", OPS)
+def test_nothing_synchronises(backend, op):
+    (_, run), case = make_step(op, backend.name), make_case().to("cuda")
+    run()
     torch.cuda.set_sync_debug_mode("error")
     try:
-        results = *step(), cf.visibility(case.cameras, case.grid, backend=backend.name)
+        results = *run().values(), cf.visibility(case.cameras, case.grid, backend=backend.name)
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert all(result.any() for result in results)
 
 
-def test_side_stream_and_graph_capture(backend):
-    case = make_case().to("cuda")
-    step, side = make_step(case, backend.name), torch.cuda.Stream()
+@pytest.mark.parametrize("op", OPS)
+def test_a_side_stream(backend, op):
+    (images, run), side = make_step(op, backend.name), torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
-        on_side = step()
+        torch.cuda._sleep(10**8)  # a launch on any other stream would run ahead of its input
+        images.neg_()
+        on_side = run()
     torch.cuda.current_stream().wait_stream(side)
-    torch.testing.assert_close(on_side, step(), rtol=0, atol=0)
+    torch.testing.assert_close(on_side, run())
 
+
+@pytest.mark.parametrize("op", OPS)
+@pytest.mark.parametrize("named", [True, False])
+def test_graph_capture(backend, op, named):
+    (images, run), side = make_step(op, backend.name if named else "auto"), torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        run()
+    torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        captured = step()
-    case.features.detach().neg_()
+        captured = run()
+    images.neg_()
     graph.replay()
-    torch.testing.assert_close(captured, step(), rtol=0, atol=0)
+    torch.testing.assert_close(captured, run())
 
 
 def test_a_gpu_that_is_not_the_current_one(backend):

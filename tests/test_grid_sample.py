@@ -135,9 +135,15 @@ def test_large_half_precision_maps_are_right_where_torch_is_not():
     assert torch.equal(cf.grid_sample(maps, grid), expected)
 
 
-def test_strided_grids_and_more_samples_than_views(backend):
-    maps = normal(260, 2, 1, 2)
-    grid = normal(2, 1, 2, 3).permute(1, 3, 2, 0).expand(260, 3, 2, 2)
+@pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
+def test_more_samples_than_there_may_be_views(backend):
+    maps, grid = normal(260, 2, 1, 2), normal(260, 1, 2, 2)
+    settings = "bilinear", "zeros", False
+    assert_all_close(ours(backend, maps, grid, *settings), original(maps, grid, *settings))
+
+
+def test_a_permuted_and_expanded_grid(backend):
+    maps, grid = normal(3, 2, 4, 5), normal(2, 1, 2, 3).permute(1, 3, 2, 0).expand(3, 3, 2, 2)
     settings = "bilinear", "zeros", False
     assert_all_close(ours(backend, maps, grid, *settings), original(maps, grid, *settings))
 

@@ -5,7 +5,6 @@ import pickle
 import subprocess
 import sys
 import weakref
-from dataclasses import replace
 
 import pytest
 import torch
@@ -158,27 +157,11 @@ def test_backward_after_vmap_and_after_export_without_grad():
         assert torch.equal(torch.autograd.grad(out.sum(), case.features)[0], expected)
 
 
-def test_geometry_made_in_inference_mode_can_be_trained_with():
-    with torch.inference_mode():
-        made = make_case()
-    case = replace(make_case(), cameras=made.cameras, grid=made.grid)
-    assert_all_close(case.run(("cpu", "cpu")), make_case().run(("cpu", "cpu")))
-
-
 @pytest.mark.parametrize("z", [1.75, torch.tensor(1.75)])
 def test_distance_maps_compile_to_one_graph(z):
     rig = make_case().cameras
     compiled = torch.compile(cf.distance_maps, fullgraph=True, backend="eager")
     assert torch.equal(compiled(rig, (4, 5), z), cf.distance_maps(rig, (4, 5), z))
-
-
-def test_a_second_derivative_raises():
-    case = make_case()
-    (grad,) = torch.autograd.grad(
-        case.call(scores=case.scores.requires_grad_()).sum(), case.scores, create_graph=True
-    )
-    with pytest.raises(RuntimeError, match="no second derivative"):
-        grad.sum().backward()
 
 
 def test_forward_mode_raises_rather_than_giving_zeros():

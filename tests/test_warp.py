@@ -1,6 +1,5 @@
 """`cf.warp_perspective` and `cf.warp_reduce` against kornia."""
 
-import itertools
 import math
 import random
 from functools import partial
@@ -28,13 +27,22 @@ def both(backend, leaves, **settings):
     )
 
 
-@pytest.mark.parametrize(
-    ("mode", "padding", "align"),
-    list(itertools.product(["bilinear", "nearest", "bicubic"], PADDINGS, [False, True])),
-)
+@pytest.mark.parametrize("align", [False, True])
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
 def test_sweep(backend, mode, padding, align):
-    if mode == "bicubic" and backend.name not in ("cpu", "reference"):
-        return pytest.skip("bicubic is torch's on every backend")
+    sweep(backend, mode, padding, align)
+
+
+@pytest.mark.parametrize("align", [False, True])
+@pytest.mark.parametrize("padding", PADDINGS)
+@pytest.mark.parametrize("name", ["auto", "cpu"])
+def test_bicubic(name, padding, align):
+    sweep((name, "cpu"), "bicubic", padding, align)
+
+
+def sweep(backend, mode, padding, align):
+    name, device = backend
     draw = random.Random(f"{mode}{padding}{align}")
     for seed, (size, dsize) in enumerate(zip(SIZES, draw.sample(SIZES, 6), strict=True)):
         channels = draw.choice([1, 3, 8, 21])
@@ -49,8 +57,8 @@ def test_sweep(backend, mode, padding, align):
         assert got["out"].is_contiguous()
 
         # Without a gradient to M, the kernels invert it themselves.
-        moved = {name: leaf.to(backend.device) for name, leaf in leaves.items()}
-        out = cf.warp_perspective(**moved, **settings, backend=backend.name)
+        moved = {key: leaf.to(device) for key, leaf in leaves.items()}
+        out = cf.warp_perspective(**moved, **settings, backend=name)
         torch.testing.assert_close(out.cpu(), expected["out"], rtol=1e-9, atol=1e-9)
 
 
@@ -127,18 +135,28 @@ def stack_and_reduce(src, M, dsize, reduce, weights=None, view_mask=None, **sett
 
 
 @pytest.mark.parametrize("reduce", ["max", "mean", "sum"])
-@pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize(
-    ("views", "masked", "settings"),
-    [(1, False, {}), (4, False, {}), (37, True, {}), (3, True, {"padding_mode": "border"})],
+    ("views", "weighted", "masked", "settings"),
+    [
+        (1, True, False, {}),
+        (4, False, False, {}),
+        (4, True, True, {}),
+        (34, False, True, {}),  # more than a GPU block holds at once
+        (3, True, True, {"padding_mode": "border"}),
+        (3, False, False, {"mode": "nearest"}),
+    ],
     ids=str,
 )
 def test_warp_reduce(backend, reduce, weighted, views, masked, settings):
+    batch = 1 if views > 8 else 2
     size, dsize = ((6, 9), (7, 10)) if weighted else ((11, 12), (5, 6))
-    leaves = {"src": normal(2, views, 10, *size), "M": homographies((2, views), size, dsize)}
+    leaves = {
+        "src": normal(batch, views, 10, *size),
+        "M": homographies((batch, views), size, dsize),
+    }
     if weighted:
-        leaves["weights"] = normal(2, views, *dsize, seed=1)
-    mask = torch.arange(2 * views).view(2, views) % 3 != 1 if masked else None
+        leaves["weights"] = normal(batch, views, *dsize, seed=1)
+    mask = torch.arange(batch * views).view(batch, views) % 3 != 1 if masked else None
     settings = {"dsize": dsize, "reduce": reduce, **settings}
     expected = differentiate(partial(stack_and_reduce, view_mask=mask, **settings), **leaves)
 

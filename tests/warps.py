@@ -9,7 +9,7 @@ def normal(*shape, seed=0, dtype=torch.float64):
 
 
 def homographies(stack, size, dsize, seed=0, spread=0.3):
-    """float64 [*stack, 3, 3]. Parts of each result lie outside the source, some past its horizon."""
+    """float64 [*stack, 3, 3]. Some cells lie outside the source, or past its horizon."""
 
     def from_unit_square(height, width):
         return torch.tensor([[width / 2, 0, width / 2], [0, height / 2, height / 2], [0, 0, 1]])

@@ -36,7 +36,7 @@ void interleave_any(Dtype dtype, const void* from, void* to, int64_t count, int6
                     int64_t pixels, Launch launch) {
   with_dtype<Half, BFloat16>(dtype, [&](auto type) {
     using T = typename decltype(type)::type;
-    const int64_t pieces = ceil_div(pixels, 512);
+    const int64_t pieces = ceil_div(pixels, 2048);
     parallel_for(count * pieces, launch.threads, 0, [&](int64_t task, void*) {
       const int64_t map = task / pieces * channels * pixels;
       const int64_t first = task % pieces * pixels / pieces;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cmath>
 #include <memory>
 
 #ifdef __linux__
@@ -36,6 +37,16 @@ void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] size_t byte
   const uintptr_t last = (uintptr_t(data) + bytes) / kHugePage * kHugePage;
   if (data && first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
 #endif
+}
+
+bool all_within(const void* values, int64_t count, int width, float limit) {
+  const auto scan = [&](const auto* first) {
+    int outside = 0;
+    for (int64_t i = 0; i < count; ++i) outside |= !(std::abs(first[i]) < limit);
+    return !outside;
+  };
+  return width == 8 ? scan(static_cast<const double*>(values))
+                    : scan(static_cast<const float*>(values));
 }
 
 }  // namespace cvcs::cpu

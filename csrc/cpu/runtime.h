@@ -27,4 +27,7 @@ CVCS_INLINE bool outgrows_cache(size_t bytes) { return bytes > 16 << 20; }
 // Call before filling a fresh buffer: faulting it in 4 KiB at a time takes longer than the kernel.
 void prefer_huge_pages(void* data, size_t bytes);
 
+// Whether `count` floats, or doubles if `width` is 8, are all smaller than `limit` and not NaN.
+bool all_within(const void* values, int64_t count, int width, float limit);
+
 }  // namespace cvcs::cpu

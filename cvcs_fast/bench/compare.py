@@ -13,6 +13,8 @@ from .peers import Contender, peers, plan_sampling, taps
 from .workloads import WORKLOADS, Inputs
 
 PASSES = ("forward", "forward+backward")
+# Gradients get more room: a near-tie of the maximum can send one to another view.
+_LIMITS = {"output": 1e-4, "gradient of features": 2e-3, "gradient of scores": 2e-3}
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,10 @@ def _compulsory_bytes(inputs: Inputs, passes: str) -> int:
     return forward if passes == "forward" else forward + inputs.grad.nbytes + inputs.features.nbytes
 
 
-def _checked_error(name: str, results: Sequence[Tensor], expected: Sequence[Tensor]) -> float:
-    """The worst mean error over mean magnitude; raises if any is too large."""
-    # Gradients get more room: a near-tie of the maximum can send one to another view.
-    limits = {"output": 1e-4, "gradient of features": 2e-3, "gradient of scores": 2e-3}
+def checked_error(
+    name: str, results: Sequence[Tensor], expected: Sequence[Tensor], limits: dict[str, float]
+) -> float:
+    """The worst mean error over mean magnitude; raises if any is past its limit."""
     errors = []
     for (what, limit), got, wanted in zip(limits.items(), results, expected, strict=False):
         error = ((got.float() - wanted.float()).abs().mean() / wanted.float().abs().mean()).item()
@@ -98,7 +100,7 @@ def compare(
             report(f"{workload}, {passes}: {name}")
             run = partial(run_passes, contender, passes)
             try:
-                errors[name] = _checked_error(name, run(), expected)
+                errors[name] = checked_error(name, run(), expected, _LIMITS)
             except RuntimeError as error:  # no compiler, or out of memory
                 if name in contenders:
                     raise

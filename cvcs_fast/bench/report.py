@@ -30,6 +30,13 @@ def describe_device(device: torch.device) -> str:
     return f"{platform.machine()}, {capability}, {torch.get_num_threads()} threads"
 
 
+def format_table(table: Sequence[Sequence[str]]) -> str:
+    """In Markdown; the first row is the header."""
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    rows = [table[0], ["-" * width for width in widths], *table[1:]]
+    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
+
+
 def format_rows(rows: Sequence[Row]) -> str:
     """A Markdown table, then the geometric means over the workloads."""
     header = "workload|backend|pass|ms|peer ms|speed-up|× floor|MB|peer MB|error|best peer"
@@ -49,10 +56,7 @@ def format_rows(rows: Sequence[Row]) -> str:
         ]
         for row in rows
     ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    table.insert(1, ["-" * width for width in widths])
-    lines = [f"| {' | '.join(map(str.ljust, line, widths))} |" for line in table]
-    lines.append("")
+    lines = [format_table(table), ""]
     for backend, passes in dict.fromkeys((row.backend, row.passes) for row in rows):
         group = [row for row in rows if (row.backend, row.passes) == (backend, passes)]
         speedup = geometric_mean(row.speedup for row in group)

@@ -15,12 +15,22 @@ def fuse(problem: Problem, backend: str, lenses: Collection[int] = ()) -> Tensor
     """`lenses` are those that the cameras may have."""
     problem = _differentiable(problem, lenses)
     training = _needs_grad(problem.features, problem.coordinates, problem.scores, problem.weights)
-    return library.fuse(*problem, backend, training)[0]
+    run = library.EagerFuse.apply if training and not is_transformed() else library.fuse
+    return run(*problem, backend, training)[0]
 
 
 def select(problem: Problem, backend: str, lenses: Collection[int]) -> Tensor:
     _, *geometry, scores, _, view_mask = _differentiable(problem, lenses)[:8]
     return library.select(scores, *geometry, view_mask, backend)
+
+
+def is_transformed() -> bool:
+    """Whether tensors stand in for others: under the compiler, a trace, `vmap` or the like."""
+    return (
+        torch.compiler.is_compiling()
+        or torch.jit.is_tracing()  # type: ignore[attr-defined]
+        or torch._C._are_functorch_transforms_active()
+    )
 
 
 def has_tangent(*operands: object) -> bool:

@@ -4,9 +4,8 @@ import torch
 from torch import Tensor
 
 from ..geometry.arrays import Size, as_size
-from . import dispatch, plain
-from .backends import choose_backend
-from .payoff import kernels_pay
+from . import dispatch, payoff, plain
+from .backends import check_backend_name, choose_backend
 from .problem import (
     DTYPES,
     MODES,
@@ -35,16 +34,21 @@ def grid_sample(
     `grid` may have another floating-point type than `input`. Bicubic sampling, volumes and calls
     too small to gain are passed to torch.
     """
-    check_tensors(input=input, grid=grid)
     align = bool(align_corners)
+    if backend == "auto":
+        out = plain.tiny_grid_sample(input, grid, mode, padding_mode, align)
+        if out is not None:
+            return out
+    check_tensors(input=input, grid=grid)
+    check_backend_name(backend)
     if _autocast_widens(input, grid):
         input = input.float()
-    if input.ndim == grid.ndim == 4 and mode in MODES:
+    if input.ndim == grid.ndim == 4 and mode in MODES and payoff.fits(input, grid):
         check_maps("input", input, "NCHW")
         _, height, width, _ = grid.shape
         shape = input.shape[0], height, width, 2
         check_operand("grid", grid, "[N, h, w, 2]", shape, DTYPES, input.device)
-        backend = _choose(backend, input, height * width, grid)
+        backend = _choose(backend, payoff.GRID, input, height * width, mode, grid)
         if backend != "reference":
             operands = input.unsqueeze(1), grid.unsqueeze(1), None, height, width
             sampling = "normalised", mode, padding_mode, align
@@ -72,7 +76,7 @@ def warp_perspective(
         mode: "bilinear", "nearest" or "bicubic".
         padding_mode: "zeros", "border", "reflection" or "fill".
         align_corners: whether "reflection" is about the outer pixels' centres or their edges.
-        fill_value: for "fill": one value, one per channel, or a shape that broadcasts to the result.
+        fill_value: for "fill": one value, one per channel, or any that broadcast to the result.
     """
     check_tensors(src=src, M=M)
     check_maps("src", src, "NCHW")
@@ -83,12 +87,12 @@ def warp_perspective(
     operands = src.unsqueeze(1), M.unsqueeze(1), None, *as_size("dsize", dsize)
     sampling = "homographies", mode, "zeros" if fills else padding_mode, bool(align_corners)
     problem = Problem(*operands, None, None, None, 0, "sum", *sampling, contiguous=True)
-    out = _warp(problem, backend)
+    out = _warp(problem, payoff.WARP, backend)
     if not fills or fill_value is None:
         return out
 
     ones = src.new_ones((src.shape[0], 1, 1, *src.shape[2:]), dtype=real_for(src.dtype))
-    outside = 1 - _warp(problem._replace(features=ones), backend)
+    outside = 1 - _warp(problem._replace(features=ones), payoff.WARP, backend)
     return torch.addcmul(out, outside, _as_fill(fill_value, out)).to(src.dtype)
 
 
@@ -128,21 +132,24 @@ def warp_reduce(
     check_maps("src", src, "BVCHW")
     operands = src, M, None, *as_size("dsize", dsize), None, weights, view_mask, 0, reduce
     problem = Problem(*operands, "homographies", mode, padding_mode, bool(align_corners))
-    return _warp(problem.check(), backend)
+    return _warp(problem.check(), payoff.REDUCED_WARP, backend)
 
 
-def _warp(problem: Problem, backend: str) -> Tensor:
+def _warp(problem: Problem, costs: payoff.Costs, backend: str) -> Tensor:
     cells = problem.planes * problem.height * problem.width
-    backend = _choose(backend, problem.features, cells, problem.coordinates, problem.weights)
+    others = problem.coordinates, problem.weights
+    backend = _choose(backend, costs, problem.features, cells, problem.mode, *others)
     if backend == "reference" or problem.mode not in MODES:
         return plain.warp(problem)
     return dispatch.fuse(problem, backend)
 
 
-def _choose(backend: str, maps: Tensor, cells: int, *others: Tensor | None) -> str:
+def _choose(
+    backend: str, costs: payoff.Costs, maps: Tensor, cells: int, mode: str, *others: Tensor | None
+) -> str:
     """`auto` leaves to torch what it does sooner, and the derivatives that only it has."""
     if backend == "auto" and (
-        not kernels_pay(maps, cells)
+        not payoff.kernels_pay(costs, maps, cells, mode == "nearest")
         or torch._C._are_functorch_transforms_active()
         or dispatch.has_tangent(maps, *others)
     ):

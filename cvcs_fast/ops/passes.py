@@ -205,7 +205,7 @@ def _aligned(winner: Tensor) -> Tensor:
 
 def _ready(problem: Problem, stage: Stage | None = None) -> Problem:
     """The problem as kernels need it: all but the features dense, and of the type they read."""
-    features, coordinates, basis, height, width, scores, weights, view_mask, *settings = problem
+    features, coordinates, basis, height, width, scores, weights, view_mask, *_ = problem
     real = problem.real
     return Problem(
         stage.copy(features) if stage else features,
@@ -216,5 +216,5 @@ def _ready(problem: Problem, stage: Stage | None = None) -> Problem:
         None if scores is None else scores.to(real).contiguous(),
         None if weights is None else weights.to(real).contiguous(),
         None if view_mask is None else view_mask.contiguous(),
-        *settings,
+        *problem[8:],
     )

@@ -1,15 +1,52 @@
 """The drop-ins on torch's own sampler: their reference, and their path where kernels do not pay."""
 
+import functools
 import math
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from torch.compiler import is_dynamo_compiling
 
+from .backends.native import load_extension
 from .coordinates import warped_pixels
-from .problem import Problem, real_for
+from .dispatch import is_transformed
+from .payoff import GRID
+from .problem import PADDINGS, Problem, real_for
 
+_MODES = {"bilinear": 0, "nearest": 1, "bicubic": 2}
+_PADDINGS = {padding: number for number, padding in enumerate(PADDINGS)}
+_REALS = torch.float32, torch.float64
+_extension = functools.cache(load_extension)
+_TINY = 2 * GRID.per_cpu_call  # channels times coordinates
 _FAR = 1e30  # in float32, still finite once it is scaled to pixels
+
+
+def tiny_grid_sample(
+    input: Tensor, grid: Tensor, mode: str, padding: str, align: bool
+) -> Tensor | None:
+    """The result, if the call is too small for our kernels and needs no care; or else None.
+
+    torch answers such a call in a microsecond or two, so each line here counts.
+    """
+    try:
+        if is_dynamo_compiling():
+            return None
+        values = input.shape[1] * grid.numel()
+        if not (type(values) is int and values <= _TINY and (dtype := input.dtype) is grid.dtype):
+            return None
+        if not input.is_cpu:
+            if torch.are_deterministic_algorithms_enabled():
+                return None
+        elif dtype not in _REALS or (
+            padding != "zeros"
+            and (input.requires_grad or grid.requires_grad)
+            and not _is_near(grid)
+        ):
+            return None
+        return torch.grid_sampler(input, grid, _MODES[mode], _PADDINGS[padding], align)
+    except (AttributeError, LookupError, RuntimeError):  # the long way names the fault
+        return None
 
 
 def grid_sample(input: Tensor, grid: Tensor, mode: str, padding: str, align: bool) -> Tensor:
@@ -20,18 +57,25 @@ def grid_sample(input: Tensor, grid: Tensor, mode: str, padding: str, align: boo
     if dtype.is_floating_point and (grid.dtype != dtype or (dtype != real and input.is_cpu)):
         return grid_sample(input.to(real), grid.to(real), mode, padding, align).to(dtype)
     # Their backward pass uses NaN as an index, where the forward pass reads the first pixel.
-    if padding != "zeros" and mode == "bilinear" and _may_index_by_nan(input, grid, padding):
+    if padding != "zeros" and mode == "bilinear" and _may_index_by_nan(input, grid):
         usable = grid == grid if padding == "border" else grid.abs() < _FAR
         grid = torch.where(usable, grid, -1)
     return F.grid_sample(input, grid, mode, padding, align)
 
 
-def _may_index_by_nan(input: Tensor, grid: Tensor, padding: str) -> bool:
+def _may_index_by_nan(input: Tensor, grid: Tensor) -> bool:
     if not (input.is_cpu and (input.requires_grad or grid.requires_grad)):
         return False
-    if torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active():
-        return True  # values are out of reach
-    return not abs(grid.detach().sum().item()) < _FAR
+    if is_transformed() or type(grid) is not Tensor:  # values are out of reach
+        return True
+    return not grid.detach().abs().sum().item() < _FAR
+
+
+def _is_near(grid: Tensor) -> bool:
+    """Whether every coordinate is known to be within _FAR, in a fifth of the time of any op."""
+    if type(grid) is not Tensor or not (grid.is_cpu and grid.is_contiguous()):
+        return False
+    return _extension().all_within(grid.data_ptr(), grid.numel(), grid.itemsize, _FAR)
 
 
 def warp(problem: Problem) -> Tensor:

@@ -20,7 +20,7 @@ class GpuKernels(Kernels):
         return torch.cuda.device(problem.features.get_device())
 
     def reads_in_place(self, problem: Problem) -> bool:
-        """With fewer pairs than pixels, reading planar maps in place moves fewer bytes than a copy."""
+        """With fewer pairs than pixels, a copy would move more bytes than it saves."""
         height, width = problem.features.shape[-2:]
         sparse = problem.planes * problem.height * problem.width < height * width
         return sparse or super().reads_in_place(problem)

@@ -145,8 +145,8 @@ class TritonKernels(GpuKernels):
         planar = is_planar(out)
         block_rows, block_channels = self._block(problem, 64 if planar else 256)
         block_pairs = min(block_rows // self.scale, 4 if planar else 32)
-        block_pixels = min(block_rows // block_pairs, triton.next_power_of_2(width))
-        runs = batch * views * height * triton.cdiv(width, block_pixels)
+        block_pixels = min(block_rows // block_pairs, triton.next_power_of_2(height * width))
+        runs = batch * views * triton.cdiv(height * width, block_pixels)
         self.launch(
             splat_kernel,
             runs * triton.cdiv(channels, block_channels),

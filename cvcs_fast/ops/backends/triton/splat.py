@@ -59,15 +59,14 @@ def splat_kernel(
     PAIRS: tl.constexpr,
     CHANNELS: tl.constexpr,
 ) -> None:
-    """A program owns PIXELS pixels of a row, and sums blocks [PIXELS, PAIRS, CHANNELS]."""
+    """A program owns PIXELS pixels of a map, and sums blocks [PIXELS, PAIRS, CHANNELS]."""
     program, channel_blocks = tl.program_id(0), tl.cdiv(channels, CHANNELS)
     channel = program % channel_blocks * CHANNELS + tl.arange(0, CHANNELS)[None, None, :]
     # Rows go slowest: the top ones are far away and collect most pairs, so they should start first.
-    run, runs = program // channel_blocks, tl.cdiv(width, PIXELS)
-    x = run % runs * PIXELS + tl.arange(0, PIXELS)[:, None, None]
-    slot, y = run // runs % maps, run // runs // maps
-    exists = x < width
-    key = (slot * height + y) * width + x
+    run, slot = program // channel_blocks // maps, program // channel_blocks % maps
+    pixel = run * PIXELS + tl.arange(0, PIXELS)[:, None, None]
+    x, y, exists = pixel % width, pixel // width, pixel < height * width
+    key = slot * height * width + pixel
 
     # The pairs that touch a pixel are two runs of the order: from the row above, and from its own.
     left = tl.where(x > 0, key - 1, key)
@@ -105,7 +104,7 @@ def splat_kernel(
         done += PAIRS
 
     if PLANAR:
-        target = ((slot.to(tl.int64) * channels + channel) * height + y) * width + x
+        target = (slot.to(tl.int64) * channels + channel) * (height * width) + pixel
     else:
         target = key.to(tl.int64) * channels + channel
     total = tl.sum(sums, 1)[:, None, :].to(out.dtype.element_ty)
