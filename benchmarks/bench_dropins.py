@@ -20,7 +20,7 @@ from cvcs_fast.bench.measure import median_ms, peak_bytes
 
 kornia_warp = pytest.importorskip("kornia").geometry.warp_perspective
 
-# Of the mean error. Coordinates near 480 differ by their float32 rounding, and the features are noise.
+# Of the mean error: the features are noise, so the rounding of coordinates near 480 shows.
 LIMITS = {"output": 1e-3, "gradient": 5e-3}
 
 

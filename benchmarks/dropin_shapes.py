@@ -50,7 +50,7 @@ def sampling_grid(M, size, dsize):
     rows, columns = torch.meshgrid(*(torch.arange(side) for side in dsize), indexing="ij")
     cells = torch.stack([columns, rows, torch.ones_like(rows)], -1).to(M.device).double()
     points = cells @ M.double().inverse().mT[..., None, :, :]
-    last = points.new_tensor([size[1] - 1, size[0] - 1])
+    last = points.new_tensor([size[1] - 1, size[0] - 1]).clamp_min(1)
     return (points[..., :2] / points[..., 2:] / last * 2 - 1).float()
 
 

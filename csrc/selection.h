@@ -138,11 +138,12 @@ CVCS_KERNEL_INLINE void weigh_backward(const Problem& problem, const Team& team,
 
 // For each of a sample's taps, Σ over the channels that its view won of the upstream gradient times
 // the features there. Each lane holds the part of the sum that is over its own channels.
-template <class Real>
+template <class Part>
 struct TapDots {
-  Real of[4];
+  Part of[4];
 
-  CVCS_KERNEL_INLINE Real weighted(AxisTaps<Real> x, AxisTaps<Real> y) const {
+  template <class Real>
+  CVCS_KERNEL_INLINE Part weighted(AxisTaps<Real> x, AxisTaps<Real> y) const {
     return y.own * (x.own * of[0] + x.next * of[1]) + y.next * (x.own * of[2] + x.next * of[3]);
   }
 };
@@ -177,7 +178,7 @@ CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team,
   for (int k = 0; from_features && k < cell.count; ++k) {
     using Axis = AxisTaps<Real>;
     const Footprint<Real> at = cell.reads(problem, k, cell.samples[k].weight * share);
-    const TapDots<Real> sums = dots(at);
+    const auto sums = dots(at);
     const Axis x = Axis::weights(at.right, at.has_right), y = Axis::weights(at.down, at.has_down);
     const int64_t pair = problem.pair(cell.layer, at.view, cell.index);
     const bool owner = k % Team::kSize == team.lane;

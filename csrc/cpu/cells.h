@@ -15,8 +15,13 @@ struct Solo {
   static constexpr int kSize = 1, lane = 0;
 
   template <class Value>
-  CVCS_INLINE Value sum(Value value) const {
-    return value;
+  CVCS_INLINE auto sum(Value value) const {
+    if constexpr (std::is_arithmetic_v<Value>) {
+      return value;
+    } else {  // the lanes of a vector stand in for those of a team
+      using Real = std::decay_t<decltype(value[0])>;
+      return sum_lanes<kLanes<Real>, Real>(value);
+    }
   }
   template <class Value>
   CVCS_INLINE Value min(Value value) const {

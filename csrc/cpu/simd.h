@@ -164,16 +164,17 @@ CVCS_INLINE void store_result(T* to, Values values, [[maybe_unused]] bool stream
   store<N>(to, values);
 }
 
-// scale·values + total, in one instruction where there is one.
-template <class Real, class Values>
-CVCS_INLINE Values multiply_add(Real scale, Values values, Values total) {
+// factor·values + total, in one instruction where there is one. `factor` may be one number.
+template <class Factor, class Values>
+CVCS_INLINE Values multiply_add(Factor factor, Values values, Values total) {
+  const Values scale = factor - Values{};
 #if defined(__AVX512F__)
   if constexpr (std::is_same_v<Values, Vector<float, 16>>) {
-    return _mm512_fmadd_ps(_mm512_set1_ps(scale), values, total);
+    return _mm512_fmadd_ps(scale, values, total);
   }
 #elif defined(__FMA__)
   if constexpr (std::is_same_v<Values, Vector<float, 8>>) {
-    return _mm256_fmadd_ps(_mm256_set1_ps(scale), values, total);
+    return _mm256_fmadd_ps(scale, values, total);
   }
 #endif
   return scale * values + total;

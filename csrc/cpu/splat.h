@@ -50,7 +50,7 @@ inline int64_t band_start(const int64_t* starts, MapSize map, int64_t band, int6
 }
 
 // Adds the pairs in [begin, end), which share a row, to that row's sums and the next one's.
-template <class T, class Real>
+template <class T, bool kNearest, class Real>
 void splat_pairs(const Problem& problem, Upstream upstream, Tables tables, int view,
                  const int64_t* begin, const int64_t* end, Real* upper, Real* lower) {
   const int64_t channels = problem.channels;
@@ -73,9 +73,9 @@ void splat_pairs(const Problem& problem, Upstream upstream, Tables tables, int v
       const auto values =
           where_won<n, Real>(upstream.winner, first + c, view, load<n>(grad + first + c));
       CVCS_UNROLL
-      for (int tap = 0; tap < 4; ++tap) {
+      for (int tap = 0; tap < (kNearest ? 1 : 4); ++tap) {
         Real* sums = (tap < 2 ? upper : below) + taps.offset[tap] + c;
-        store<n>(sums, multiply_add(taps.weight[tap], values, load<n>(sums)));
+        store<n>(sums, multiply_add(kNearest ? weight : taps.weight[tap], values, load<n>(sums)));
       }
     });
   }
@@ -90,6 +90,8 @@ void splat(const Problem& problem, Upstream upstream, Tables tables, Index index
   const int64_t bands = lesser(ceil_div(4 * threads, maps), size.height);
   const size_t bytes = maps * size.height * row_values * sizeof(T);
   const bool stream = outgrows_cache(bytes);
+  const auto add_pairs =
+      problem.sampling.nearest ? splat_pairs<T, true, Real> : splat_pairs<T, false, Real>;
 
   parallel_for(
       maps * bands, threads, 2 * row_values * sizeof(Real), [&](int64_t task, void* scratch) {
@@ -104,8 +106,8 @@ void splat(const Problem& problem, Upstream upstream, Tables tables, Index index
         // The row above the band is swept too, for its lower taps.
         for (int64_t row = greater<int64_t>(top - 1, 0); row < bottom; ++row) {
           Real *upper = sums + row % 2 * row_values, *lower = sums + (row + 1) % 2 * row_values;
-          splat_pairs<T>(problem, upstream, tables, int(map % problem.views),
-                         index.order + starts[row], index.order + starts[row + 1], upper, lower);
+          add_pairs(problem, upstream, tables, int(map % problem.views), index.order + starts[row],
+                    index.order + starts[row + 1], upper, lower);
           T* target = static_cast<T*>(out.data) + map * size.height * row_values;
           if (row >= top && out.planar) {
             transpose(upper, problem.channels, target + row * size.width, size.pixels(), size.width,

@@ -7,30 +7,27 @@ namespace cvcs::cpu::CVCS_ISA {
 
 // `grad` and `winner` are the cell's own [C].
 template <class T, class Real>
-TapDots<Real> tap_dots(const Problem& problem, const Footprint<Real>& at, const T* grad,
-                       const uint8_t* winner) {
+CVCS_INLINE auto tap_dots(const Problem& problem, const Taps<Real>& taps, int view, const T* grad,
+                          const uint8_t* winner) {
   constexpr int kWide = kLanes<Real>;
   const T* features = static_cast<const T*>(problem.features);
-  const Taps<Real> taps = at.taps(problem.row_stride, problem.pixel_stride);
-  const int view = at.view;
-  Vector<Real, kWide> wide[4] = {};
-  TapDots<Real> dots{};
+  TapDots<Vector<Real, kWide>> dots{};
+  Real rest[4] = {};
   for_vectors<Real>(problem.channels, [&](auto n, int64_t c) {
     __builtin_prefetch(grad + c + kAhead * problem.channels);
-    const auto upstream = load<n>(grad + c);
+    const auto upstream = where_won<n, Real>(winner, c, view, load<n>(grad + c));
     CVCS_UNROLL
     for (int tap = 0; tap < 4; ++tap) {
-      const auto product = upstream * load<n>(features + taps.offset[tap] + c);
-      const auto terms = where_won<n, Real>(winner, c, view, product);
+      const auto values = load<n>(features + taps.offset[tap] + c);
       if constexpr (n == kWide) {
-        wide[tap] += terms;
+        dots.of[tap] = multiply_add(upstream, values, dots.of[tap]);
       } else {
-        dots.of[tap] += sum_lanes<n, Real>(terms);
+        rest[tap] += sum_lanes<n, Real>(upstream * values);
       }
     }
   });
   CVCS_UNROLL
-  for (int tap = 0; tap < 4; ++tap) dots.of[tap] += sum_lanes<kWide, Real>(wide[tap]);
+  for (int tap = 0; tap < 4; ++tap) dots.of[tap] += Vector<Real, kWide>{rest[tap]};
   return dots;
 }
 
@@ -42,7 +39,8 @@ void tabulate(const Problem& problem, Upstream upstream, Tables tables, int thre
     const int64_t first =
         (visit.layer * problem.grid.pixels() + visit.cell.index) * problem.channels;
     tabulate_cell(problem, Solo{}, visit.cell, upstream, tables, [&](const Footprint<Real>& at) {
-      return tap_dots(problem, at, static_cast<const T*>(upstream.grad) + first,
+      return tap_dots(problem, at.taps(problem.row_stride, problem.pixel_stride), at.view,
+                      static_cast<const T*>(upstream.grad) + first,
                       upstream.winner ? upstream.winner + first : nullptr);
     });
   });

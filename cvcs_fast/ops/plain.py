@@ -40,6 +40,7 @@ def tiny_grid_sample(
                 return None
         elif dtype not in _REALS or (
             padding != "zeros"
+            and mode == "bilinear"
             and (input.requires_grad or grid.requires_grad)
             and not _is_near(grid)
         ):
@@ -68,7 +69,7 @@ def _may_index_by_nan(input: Tensor, grid: Tensor) -> bool:
         return False
     if is_transformed() or type(grid) is not Tensor:  # values are out of reach
         return True
-    return not grid.detach().abs().sum().item() < _FAR
+    return not torch.linalg.vector_norm(grid.detach()).item() < _FAR
 
 
 def _is_near(grid: Tensor) -> bool:

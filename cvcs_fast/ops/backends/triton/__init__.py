@@ -37,6 +37,11 @@ class TritonKernels(GpuKernels):
         columns = min(triton.next_power_of_2(channels), widest, values // 8)
         return self.scale * min(values // columns, 128), columns
 
+    def _reading_block(self, problem: Problem) -> tuple[int, int]:
+        """Triton spreads lanes over channels first. In planar maps they should go over cells."""
+        planar = is_planar(problem.features)
+        return self._block(problem, 4 if planar else 128, planar)
+
     def interleave(self, maps: Tensor, out: Tensor, count: int, channels: int, pixels: int) -> None:
         blocks = count * triton.cdiv(channels, 64) * triton.cdiv(pixels, 64)
         self.launch(interleave_kernel, blocks, maps, out, channels, pixels, SIDE=64)
@@ -46,7 +51,7 @@ class TritonKernels(GpuKernels):
         tables = Tables(weight.new_empty((*weight.shape, 2)), weight)
         self._tabulate(problem, tables)
         channels, cells = problem.features.shape[2], problem.height * problem.width
-        block_cells, block_channels = self._block(problem, 128, is_planar(problem.features))
+        block_cells, block_channels = self._reading_block(problem)
         layers = math.prod(out.shape[:-3])
         self.launch(
             fuse_kernel,
@@ -67,7 +72,7 @@ class TritonKernels(GpuKernels):
         if not tables.need_features(upstream):
             return self._tabulate(problem, tables)
         self._tabulate(problem, Tables(tables.position, tables.weight))
-        block_cells, block_channels = self._block(problem, 128, is_planar(problem.features))
+        block_cells, block_channels = self._reading_block(problem)
         self.launch(
             dot_kernel,
             math.prod(problem.out_shape[:-3])
