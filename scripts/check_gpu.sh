@@ -4,6 +4,7 @@
 #   scripts/check_gpu.sh [LOG_FOLDER [STEP...]]      steps: build test sanitise bench
 #
 # The dependencies, pytest-benchmark, setuptools, pybind11, CMake and Ninja must be installed.
+# Without kornia, the tests of the warps and the benchmarks of the drop-ins are skipped.
 set -uo pipefail
 logs=$(realpath -m "${1:-build/gpu}") && mkdir -p "$logs" && cd "$(dirname "$0")/.." || exit
 steps=("${@:2}")
@@ -15,14 +16,15 @@ step_build() {
     python3 -c 'import cvcs_fast as cf; assert cf.available_backends("cuda")[:2] == ["cuda", "triton"]'
 }
 
-step_test() { python3 -m pytest -q -k 'cuda or triton or one_graph'; }
+step_test() { python3 -m pytest -q -k 'cuda or triton or one_graph or test_wrappers'; }
 
 step_sanitise() {
   # Without the caching allocator, every tensor has bounds of its own.
   for tool in memcheck racecheck; do
     PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$tool" --error-exitcode 1 \
       --kernel-name 'regex=(fuse|tabulate|bucket|splat|dot|interleave)_kernel' \
-      python3 -m pytest -q tests/test_fuse.py -k 'cuda or triton' || return
+      python3 -m pytest -q tests/test_{fuse,grid_sample,warp,geometry_gradients}.py \
+      -k 'cuda or triton' || return
   done
 }
 

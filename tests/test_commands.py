@@ -1,4 +1,4 @@
-"""The command line, the example and the README, as users run them."""
+"""The command line and the examples, as users run them."""
 
 import json
 import re
@@ -91,9 +91,10 @@ def test_example_on_real_frames(datasets, tmp_path):
     assert agreement((0, 0)) > max(map(agreement, [(20, 0), (-20, 0), (0, 20), (0, -20)]))
 
 
-def test_the_readme_snippet_runs():
-    (snippet,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.S)
-    names = {}
-    exec(snippet, names)
-    assert names["fused"].shape == (1, 256, 160, 180)
-    assert names["features"].grad.any()
+def test_example_recovers_a_camera_pose():
+    command = [sys.executable, ROOT / "examples" / "recover_camera_pose.py", "--seed", "11"]
+    printed = subprocess.check_output(command, text=True)
+    knocked, (degrees, centimetres) = re.findall(r"off by (\S+) degrees and (\S+) cm", printed)
+    assert knocked == ("1.0000", "20.00")
+    assert float(degrees) < 0.01
+    assert float(centimetres) < 0.5

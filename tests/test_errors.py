@@ -101,3 +101,50 @@ def test_auto_warns_when_only_the_reference_is_left(monkeypatch):
     case = make_case()
     with pytest.warns(RuntimeWarning, match="no compiled extension.*Triton does not import"):
         assert torch.equal(case.call(), case.call("reference"))
+
+
+MAPS, GRID, EYES = torch.zeros(2, 3, 4, 5), torch.zeros(2, 6, 7, 2), torch.eye(3).repeat(2, 1, 1)
+DROP_INS = {
+    "grid_sample": {"input": MAPS, "grid": GRID},
+    "warp_perspective": {"src": MAPS, "M": EYES, "dsize": (6, 7)},
+    "warp_reduce": {"src": MAPS[None], "M": EYES[None], "dsize": (6, 7)},
+}
+BAD_DROP_INS = [
+    ("grid_sample", {"input": MAPS.numpy()}, TypeError, "input must be a torch.Tensor, got nd"),
+    ("grid_sample", {"grid": None}, TypeError, "grid must be a torch.Tensor, got None"),
+    ("grid_sample", {"input": MAPS.byte()}, TypeError, "input must be float32.*uint8"),
+    ("grid_sample", {"grid": GRID.long()}, TypeError, "grid must be torch.float32.*int64"),
+    ("grid_sample", {"grid": GRID[:1]}, ValueError, r"grid .*\[2, 6, 7, 2\], got \[1, 6, 7, 2\]"),
+    ("grid_sample", {"grid": GRID.movedim(3, 1)}, ValueError, r"grid must have shape \[N, h, w, 2"),
+    ("grid_sample", {"input": MAPS[:, :, :0]}, ValueError, "input must have H and W from 1"),
+    ("grid_sample", {"padding_mode": "fill"}, ValueError, "padding_mode.* got:? 'fill'"),
+    ("grid_sample", {"mode": "linear"}, ValueError, "mode.* got: 'linear'"),
+    ("warp_perspective", {"src": MAPS[0]}, ValueError, r"src must have shape \[N, C, H, W\]"),
+    ("warp_perspective", {"M": EYES.numpy()}, TypeError, "M must be a torch.Tensor"),
+    ("warp_perspective", {"M": EYES[:1]}, ValueError, r"M .*\[2, 3, 3\], got \[1, 3, 3\]"),
+    ("warp_perspective", {"M": EYES.to("meta")}, ValueError, "M must be on cpu"),
+    ("warp_perspective", {"dsize": (6.5, 7)}, TypeError, "dsize must be two integers"),
+    ("warp_perspective", {"dsize": (6, 7, 8)}, TypeError, "dsize must be two integers"),
+    ("warp_perspective", {"dsize": (-1, 7)}, ValueError, "dsize must have sides from 0"),
+    ("warp_perspective", {"mode": "area"}, ValueError, "mode must be one of"),
+    (
+        "warp_perspective",
+        {"padding_mode": "fill", "fill_value": torch.ones(2)},
+        ValueError,
+        "fill_value must have one value per channel",
+    ),
+    ("warp_reduce", {"src": MAPS}, ValueError, r"src must have shape \[B, V, C, H, W\]"),
+    ("warp_reduce", {"M": EYES}, ValueError, r"M .*\[1, 2, 3, 3\], got \[2, 3, 3\]"),
+    ("warp_reduce", {"weights": torch.ones(1, 2, 7, 6)}, ValueError, r"weights .*\[1, 2, 6, 7\]"),
+    ("warp_reduce", {"view_mask": torch.ones(1, 2)}, TypeError, "view_mask must be torch.bool"),
+    ("warp_reduce", {"reduce": "min"}, ValueError, "reduce must be one of"),
+    ("warp_reduce", {"mode": "bicubic"}, ValueError, "mode must be one of"),
+    ("warp_reduce", {"padding_mode": "fill"}, ValueError, "padding_mode must be one of"),
+]
+
+
+@pytest.mark.parametrize("name", ["auto", "cpu"])
+@pytest.mark.parametrize(("function", "change", "error", "message"), BAD_DROP_INS)
+def test_bad_arguments_of_drop_ins(name, function, change, error, message):
+    with pytest.raises(error, match=message):
+        getattr(cf, function)(**DROP_INS[function] | change, backend=name)
