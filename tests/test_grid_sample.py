@@ -12,6 +12,7 @@ from cases import assert_all_close, channels_last
 from warps import differentiate, normal
 
 import cvcs_fast as cf
+from cvcs_fast.ops.problem import Problem
 
 SETTINGS = list(
     itertools.product(["bilinear", "nearest"], ["zeros", "border", "reflection"], [False, True])
@@ -170,3 +171,13 @@ def test_align_corners_defaults_to_false():
     for name in "auto", "cpu":
         got = cf.grid_sample(maps, grid, backend=name)
         torch.testing.assert_close(got, F.grid_sample(maps, grid, align_corners=False))
+
+
+@pytest.mark.parametrize("backend", ["cuda", "triton"], indirect=True)
+def test_on_a_gpu_a_coordinate_that_is_not_finite_is_padding(backend, monkeypatch):
+    monkeypatch.setattr(Problem, "spreads_nan", False)  # already so, unless the GPU is emulated
+    values = torch.tensor([math.nan, math.inf, -math.inf, 0.3])
+    grid, maps = torch.cartesian_prod(values, values)[None, None], normal(1, 4, 5, 6).float()
+    settings = "bilinear", "zeros", False
+    expected = original(maps, grid.nan_to_num(9, 9, 9), *settings)
+    assert_all_close(ours(backend, maps, grid, *settings), expected)

@@ -68,6 +68,25 @@ def test_torch_is_kept_from_reading_out_of_bounds(padding, cells, pair):
     assert_all_close(run("auto"), run("cpu"))
 
 
+@pytest.mark.parametrize("wrap", ["vmap", "functionalize", "trace", "export"])
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit.trace")
+def test_also_where_values_and_gradients_cannot_be_seen(wrap):
+    class Sample(torch.nn.Module):
+        def forward(self, input, grid):
+            return cf.grid_sample(input, grid, padding_mode="border")
+
+    maps, grid = normal(1, 3, 5, 6), torch.tensor([math.nan, 0.1]).double().view(1, 1, 1, 2)
+    example = maps, torch.zeros_like(grid)
+    wrapped = {
+        "vmap": lambda input, grid: torch.vmap(Sample())(input[None], grid[None])[0],
+        "functionalize": torch.func.functionalize(Sample()),
+        "trace": lambda input, grid: torch.jit.trace(Sample(), example)(input, grid),
+        "export": lambda input, grid: torch.export.export(Sample(), example).module()(input, grid),
+    }[wrap]
+    got, expected = (differentiate(run, input=maps, grid=grid) for run in (wrapped, Sample()))
+    assert_all_close(got, expected)
+
+
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_autocast_gives_the_originals_type_either_way(dtype):
     maps, grid = feature_maps()
@@ -102,6 +121,7 @@ def test_forward_mode_is_left_to_torch():
             assert_close(tangent, 2 * out)
 
 
+@pytest.mark.skipif(torch.__version__ < "2.14", reason="older samplers have none, and raise")
 def test_second_derivatives_are_right_where_torch_samples():
     leaves = normal(1, 2, 2, 4, 5), homographies((1, 2), (4, 5), (3, 4))
     assert torch.autograd.gradgradcheck(

@@ -73,6 +73,17 @@ def test_opcheck_fuse(backend, options):
 
 
 @tuned
+@pytest.mark.parametrize("source", ["homographies", "normalised"])
+def test_opcheck_fuse_with_padding(backend, source):
+    features = make_case(**TINY).features.to(backend.device).requires_grad_()
+    tabled = source == "normalised"
+    coordinates = upstream((1, 3, 5, 6, 2) if tabled else (1, 3, 3, 3)).to(backend.device)
+    settings = {"reduce": "max", "source": source, "padding": "reflection", "contiguous": True}
+    problem = Problem(features, coordinates.requires_grad_(tabled), None, 5, 6, **settings)
+    torch.library.opcheck(torch.ops.cvcs_fast.fuse, (*problem, backend.name, True))
+
+
+@tuned
 def test_opcheck_select(backend):
     case = make_case(**TINY).to(backend.device)
     rest = case.cameras.table, case.grid.basis, *case.grid.shape, None, backend.name
@@ -162,6 +173,19 @@ def test_distance_maps_compile_to_one_graph(z):
     rig = make_case().cameras
     compiled = torch.compile(cf.distance_maps, fullgraph=True, backend="eager")
     assert torch.equal(compiled(rig, (4, 5), z), cf.distance_maps(rig, (4, 5), z))
+
+
+@tuned
+@pytest.mark.parametrize(
+    "options", [{"reduce": "mean", "masked": True}, {"reduce": "none", "weighting": None}], ids=str
+)
+def test_second_derivatives_of_the_features_alone(backend, options):
+    case = make_case(dtype=torch.float64, **TINY, **options).to(backend.device)
+    assert torch.autograd.gradgradcheck(
+        lambda features: case.call(backend.name, features=features).square(),
+        case.features.requires_grad_(),
+        fast_mode=True,
+    )
 
 
 def test_forward_mode_raises_rather_than_giving_zeros():

@@ -105,7 +105,15 @@ def test_cells_exactly_on_the_horizon_are_padding(backend):
 @pytest.mark.parametrize("name", ["auto", "cpu"])
 @pytest.mark.parametrize(
     "dsize",
-    [(4, 7), [4, 7], np.array([4, 7]), torch.tensor([4, 7]), torch.Size([4, 7]), (np.int32(4), 7)],
+    [
+        (4, 7),
+        [4, 7],
+        np.array([4, 7]),
+        torch.tensor([4, 7]),
+        torch.Size([4, 7]),
+        (np.int32(4), 7),
+        np.array([16, 28]) / 4,
+    ],
     ids=lambda dsize: type(dsize).__name__,
 )
 def test_dsize_in_any_container(name, dsize):
@@ -120,6 +128,13 @@ def test_dsize_in_any_container(name, dsize):
 def test_empty_results_stay_in_the_graph(name, batch, channels, dsize):
     leaves = {"src": normal(batch, channels, 5, 6), "M": homographies((batch,), (5, 6), (3, 4))}
     torch.testing.assert_close(*both((name, "cpu"), leaves, dsize=dsize))
+
+
+def test_the_matrix_may_change_before_the_backward_pass():
+    src, M = normal(1, 2, 5, 6).requires_grad_(), homographies((1,), (5, 6), (4, 7))
+    outs = cf.warp_perspective(src, M, (4, 7), backend="cpu"), kornia_warp(src, M, (4, 7))
+    M.zero_()
+    assert_close(*(torch.autograd.grad(out.sum(), src)[0] for out in outs))
 
 
 def stack_and_reduce(src, M, dsize, reduce, weights=None, view_mask=None, **settings):
@@ -166,6 +181,14 @@ def test_warp_reduce(backend, reduce, weighted, views, masked, settings):
     fixed = partial(ours, M=leaves.pop("M").to(backend.device))
     del expected["M"]
     assert_all_close(differentiate(fixed, backend.device, **leaves), expected)
+
+
+@pytest.mark.parametrize("name", ["auto", "cpu"])
+def test_weights_may_be_a_mask(name):
+    arguments = normal(1, 3, 4, 6, 9), homographies((1, 3), (6, 9), (5, 7)), (5, 7)
+    valid = normal(1, 3, 5, 7) > 0
+    got = cf.warp_reduce(*arguments, reduce="sum", weights=valid, backend=name)
+    assert_close(got, stack_and_reduce(*arguments, "sum", valid))
 
 
 def test_padding_ties_with_features_that_are_zero(backend):

@@ -246,6 +246,40 @@ def penalty_gradient(model, inputs):
     return torch.autograd.grad(slope.square().sum(), model.extractor.weight)[0]
 
 
-def test_a_second_derivative_raises_and_names_a_way(op):
-    with pytest.raises(RuntimeError, match='no second derivative; use backend="reference"'):
+@pytest.mark.parametrize("op", ["fuse_views", "warp_reduce"])
+def test_a_second_derivative_through_a_maximum_raises(op):
+    with pytest.raises(RuntimeError, match=r'no second derivative .* use backend="reference"'):
         penalty_gradient(*setting(op))
+
+
+@pytest.mark.parametrize("op", ["grid_sample", "warp_perspective"])
+def test_a_second_derivative_is_right_unless_the_geometry_is_learned(op):
+    model, (images, geometry) = setting(op)
+    model.double()
+    images = images[:1, :2, :, :3, :4].double().requires_grad_()
+    assert torch.autograd.gradgradcheck(
+        lambda images: model(images, geometry[:1, :2]).square(), images, fast_mode=True
+    )
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        penalty_gradient(model, (images, geometry[:1, :2].requires_grad_()))
+
+
+@pytest.mark.parametrize("op", OPS[1:])
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:`torch.jit.trace")
+def test_a_trace_of_a_drop_in_has_standard_ops_and_free_sizes(op):
+    model = Model(op, "auto").to(DEVICE)
+    traced = torch.jit.trace(model, make_inputs(op, DEVICE, views=1, size=(200, 200)))
+    assert "cvcs_fast::" not in str(traced.inlined_graph)
+    other = make_inputs(op, DEVICE, batch=3, views=2, size=(5, 7))
+    assert_close(traced(*other), model(*other))
+
+
+@pytest.mark.parametrize("op", OPS[1:])
+def test_drop_ins_export_to_onnx(op, tmp_path):
+    runtime = pytest.importorskip("onnxruntime")
+    model, inputs = Model(op, "auto").eval(), make_inputs(op, size=(90, 90))
+    model.extractor, model.decoder = torch.nn.Conv2d(3, 64, 1), torch.nn.Conv2d(64, 1, 1)
+    torch.onnx.export(model, inputs, tmp_path / "model.onnx", verbose=False)
+    session = runtime.InferenceSession(tmp_path / "model.onnx")
+    feed = {slot.name: x.numpy() for slot, x in zip(session.get_inputs(), inputs, strict=True)}
+    assert_close(torch.from_numpy(session.run(None, feed)[0]), model(*inputs))

@@ -1,6 +1,5 @@
 """Turns what users pass (tensors, arrays, nested lists) into checked float64 tensors."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -47,16 +46,20 @@ def as_float64(name: str, value: ArrayLike, *trailing: int) -> Tensor:
     return tensor
 
 
-def as_integer(value: Any) -> int:
-    """Leaves a size that the compiler is tracing symbolic."""
-    return value if isinstance(value, int | torch.SymInt) else operator.index(value)  # type: ignore[return-value]
+def _as_side(side: Any) -> int:
+    """Any whole number. One that is being traced stays symbolic."""
+    if isinstance(side, int | torch.SymInt) or (torch.jit.is_tracing() and torch.is_tensor(side)):  # type: ignore[attr-defined]
+        return side  # type: ignore[return-value]
+    if side != int(side):
+        raise ValueError(side)
+    return int(side)
 
 
 def as_size(name: str, size: Size) -> tuple[int, int]:
     """`size` as (height, width)."""
     try:
-        height, width = (as_integer(side) for side in size)
-    except (TypeError, ValueError) as error:
+        height, width = (_as_side(side) for side in size)
+    except (TypeError, ValueError, OverflowError) as error:
         raise TypeError(f"{name} must be two integers (height, width), got {size!r}") from error
     if not (0 <= height <= MAX_SIDE and 0 <= width <= MAX_SIDE):
         raise ValueError(f"{name} must have sides from 0 to {MAX_SIDE}, got {(height, width)}")

@@ -35,9 +35,9 @@ def warped_pixels(
     if view_mask is not None:  # a view that is left out may be singular, and must give no NaN
         kept = view_mask if M.ndim == 4 else view_mask[:, None]
         M = torch.where(kept[..., None, None], M, torch.eye(3, device=M.device))
-    adjugate = torch.linalg.cross(M.roll(-1, -2), M.roll(1, -2)).mT
+    adjugate = torch.linalg.cross(M.roll(-1, -2), M.roll(1, -2)).transpose(-1, -2)
     depth = adjugate.detach()[..., 2:, :]
-    singular = (depth * M.detach().mT[..., 2:, :]).sum(-1, keepdim=True) == 0
+    singular = (depth * M.detach()[..., None, :, 2]).sum(-1, keepdim=True) == 0
     # Scaled so that an affine map divides by exactly ±1.
     inverse = adjugate / depth.abs().amax(-1, keepdim=True).masked_fill(singular, math.nan)
 

@@ -5,7 +5,7 @@ from torch import Tensor
 
 from ..geometry.arrays import Size, as_size
 from . import dispatch, payoff, plain
-from .backends import check_backend_name, choose_backend
+from .backends import choose_backend
 from .problem import (
     DTYPES,
     MODES,
@@ -40,7 +40,8 @@ def grid_sample(
         if out is not None:
             return out
     check_tensors(input=input, grid=grid)
-    check_backend_name(backend)
+    if backend != "auto":
+        choose_backend(backend, input.device)  # raises if it cannot run, even if it need not
     if _autocast_widens(input, grid):
         input = input.float()
     if input.ndim == grid.ndim == 4 and mode in MODES and payoff.fits(input, grid):
@@ -50,9 +51,9 @@ def grid_sample(
         check_operand("grid", grid, "[N, h, w, 2]", shape, DTYPES, input.device)
         backend = _choose(backend, payoff.GRID, input, height * width, mode, grid)
         if backend != "reference":
-            operands = input.unsqueeze(1), grid.unsqueeze(1), None, height, width
-            sampling = "normalised", mode, padding_mode, align
-            problem = Problem(*operands, None, None, None, 0, "sum", *sampling, contiguous=True)
+            problem = _one_view(
+                input, grid, (height, width), "normalised", mode, padding_mode, align
+            )
             return dispatch.fuse(problem, backend)
     return plain.grid_sample(input, grid, mode, padding_mode, align)
 
@@ -84,15 +85,14 @@ def warp_perspective(
     check_choice("mode", mode, (*MODES, "bicubic"))
     check_choice("padding_mode", padding_mode, (*PADDINGS, "fill"))
     fills = padding_mode == "fill"
-    operands = src.unsqueeze(1), M.unsqueeze(1), None, *as_size("dsize", dsize)
-    sampling = "homographies", mode, "zeros" if fills else padding_mode, bool(align_corners)
-    problem = Problem(*operands, None, None, None, 0, "sum", *sampling, contiguous=True)
-    out = _warp(problem, payoff.WARP, backend)
+    padding, size = "zeros" if fills else padding_mode, as_size("dsize", dsize)
+    problem = _one_view(src, M, size, "homographies", mode, padding, bool(align_corners))
+    out = _warp(problem, backend, reduces=False)
     if not fills or fill_value is None:
         return out
 
     ones = src.new_ones((src.shape[0], 1, 1, *src.shape[2:]), dtype=real_for(src.dtype))
-    outside = 1 - _warp(problem._replace(features=ones), payoff.WARP, backend)
+    outside = 1 - _warp(problem._replace(features=ones), backend, reduces=False)
     return torch.addcmul(out, outside, _as_fill(fill_value, out)).to(src.dtype)
 
 
@@ -130,26 +130,67 @@ def warp_reduce(
     check_tensors(src=src, M=M)
     check_tensors(optional=True, weights=weights, view_mask=view_mask)
     check_maps("src", src, "BVCHW")
-    operands = src, M, None, *as_size("dsize", dsize), None, weights, view_mask, 0, reduce
-    problem = Problem(*operands, "homographies", mode, padding_mode, bool(align_corners))
-    return _warp(problem.check(), payoff.REDUCED_WARP, backend)
+    if weights is not None and not (weights.is_floating_point() or weights.is_complex()):
+        weights = weights.float()  # a mask
+    height, width = as_size("dsize", dsize)
+    problem = Problem(
+        src,
+        M,
+        basis=None,
+        height=height,
+        width=width,
+        weights=weights,
+        view_mask=view_mask,
+        reduce=reduce,
+        source="homographies",
+        mode=mode,
+        padding=padding_mode,
+        align_corners=bool(align_corners),
+    )
+    return _warp(problem.check(), backend, reduces=True)
 
 
-def _warp(problem: Problem, costs: payoff.Costs, backend: str) -> Tensor:
-    cells = problem.planes * problem.height * problem.width
-    others = problem.coordinates, problem.weights
-    backend = _choose(backend, costs, problem.features, cells, problem.mode, *others)
+def _one_view(
+    maps: Tensor,
+    coordinates: Tensor,
+    size: tuple[int, int],
+    source: str,
+    mode: str,
+    padding: str,
+    align: bool,
+) -> Problem:
+    """Each map as a sample with a single view, whose sum is the contiguous [N, C, h, w]."""
+    return Problem(
+        maps.unsqueeze(1),
+        coordinates.unsqueeze(1),
+        None,
+        *size,
+        source=source,
+        mode=mode,
+        padding=padding,
+        align_corners=align,
+        contiguous=True,
+    )
+
+
+def _warp(problem: Problem, backend: str, reduces: bool) -> Tensor:
+    costs = payoff.REDUCED_WARP if reduces else payoff.WARP
+    M, cells = problem.coordinates, problem.planes * problem.height * problem.width
+    backend = _choose(backend, costs, problem.features, cells, problem.mode, M, problem.weights)
     if backend == "reference" or problem.mode not in MODES:
-        return plain.warp(problem)
-    return dispatch.fuse(problem, backend)
+        return plain.warp(problem, reduces)
+    # A copy, since kornia lets callers change M before the backward pass.
+    return dispatch.fuse(problem._replace(coordinates=M.to(torch.float64, copy=True)), backend)
 
 
 def _choose(
     backend: str, costs: payoff.Costs, maps: Tensor, cells: int, mode: str, *others: Tensor | None
 ) -> str:
-    """`auto` leaves to torch what it does sooner, and the derivatives that only it has."""
+    """`auto` leaves to torch what it does sooner, and derivatives and formats that only it has."""
     if backend == "auto" and (
-        not payoff.kernels_pay(costs, maps, cells, mode == "nearest")
+        torch.jit.is_tracing()  # type: ignore[attr-defined]
+        or (torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export())
+        or not payoff.kernels_pay(costs, maps, cells, mode == "nearest")
         or torch._C._are_functorch_transforms_active()
         or dispatch.has_tangent(maps, *others)
     ):

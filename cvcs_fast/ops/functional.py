@@ -3,11 +3,13 @@
 Axes: B batch, V views, C channels, H×W map, P planes, h×w grid.
 """
 
+import operator
+
 import torch
 from torch import Tensor
 
 from ..geometry import Cameras, GroundGrid
-from ..geometry.arrays import as_integer, common_device
+from ..geometry.arrays import common_device
 from . import dispatch
 from .backends import choose_backend, reference
 from .problem import Problem, check_reduce, check_tensors
@@ -49,10 +51,11 @@ def fuse_views(
     check_reduce(reduce)
     check_tensors(features=features)
     check_tensors(optional=True, scores=scores, weights=weights, view_mask=view_mask)
-    try:
-        noise_views = as_integer(noise_views)
-    except TypeError:
-        raise TypeError(f"noise_views must be an integer, got {noise_views!r}") from None
+    if not isinstance(noise_views, int | torch.SymInt):
+        try:
+            noise_views = operator.index(noise_views)
+        except TypeError:
+            raise TypeError(f"noise_views must be an integer, got {noise_views!r}") from None
     geometry = _geometry(cameras, grid, features.device)
     problem = Problem(features, *geometry, scores, weights, view_mask, noise_views, reduce)
     return _fuse(problem, cameras, backend)

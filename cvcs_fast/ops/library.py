@@ -185,8 +185,24 @@ def _differentiate_select(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     return of_scores, of_coordinates if ctx.for_coordinates else None, *others
 
 
+def _prepare_fuse_backward(ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+    _, _, *operands, backend, _, wanted = inputs
+    ctx.is_linear = Problem(*operands).reduce != "max" and not any(wanted[1:])
+    _save(ctx, (*operands[1:], backend) if ctx.is_linear else ())
+
+
+def _differentiate_fuse_backward(ctx: Any, of_features: Tensor, *_: Tensor) -> Any:
+    """Where `fuse` is linear in all that needs a gradient, it is the adjoint of its own adjoint."""
+    if not ctx.is_linear:
+        _refuse_second_derivative(ctx)
+    return fuse(of_features, *_saved(ctx), False)[0], *[None] * (len(ctx.needs_input_grad) - 1)
+
+
 def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
-    raise RuntimeError('cvcs_fast kernels have no second derivative; use backend="reference"')
+    raise RuntimeError(
+        "cvcs_fast kernels have no second derivative through a maximum, or when scores, weights "
+        'or geometry need gradients; use backend="reference"'
+    )
 
 
 torch.library.register_autograd(
@@ -198,5 +214,7 @@ torch.library.register_autograd(
     setup_context=_prepare_select,
     lib=_library,
 )
-for _op in fuse_backward, select_backward:
-    torch.library.register_autograd(_op, _refuse_second_derivative, lib=_library)
+torch.library.register_autograd(
+    fuse_backward, _differentiate_fuse_backward, setup_context=_prepare_fuse_backward, lib=_library
+)
+torch.library.register_autograd(select_backward, _refuse_second_derivative, lib=_library)

@@ -2,12 +2,14 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.compiler import is_dynamo_compiling
 
+from .backends.kernels import BackendUnavailable
 from .backends.native import load_extension
 from .coordinates import warped_pixels
 from .dispatch import is_transformed
@@ -17,7 +19,7 @@ from .problem import PADDINGS, Problem, real_for
 _MODES = {"bilinear": 0, "nearest": 1, "bicubic": 2}
 _PADDINGS = {padding: number for number, padding in enumerate(PADDINGS)}
 _REALS = torch.float32, torch.float64
-_extension = functools.cache(load_extension)
+_PLAIN_TENSORS = Tensor, torch.nn.Parameter
 _TINY = 2 * GRID.per_cpu_call  # channels times coordinates
 _FAR = 1e30  # in float32, still finite once it is scaled to pixels
 
@@ -39,10 +41,7 @@ def tiny_grid_sample(
             if torch.are_deterministic_algorithms_enabled():
                 return None
         elif dtype not in _REALS or (
-            padding != "zeros"
-            and mode == "bilinear"
-            and (input.requires_grad or grid.requires_grad)
-            and not _is_near(grid)
+            padding != "zeros" and mode == "bilinear" and _may_index_by_nan(input, grid)
         ):
             return None
         return torch.grid_sampler(input, grid, _MODES[mode], _PADDINGS[padding], align)
@@ -58,35 +57,46 @@ def grid_sample(input: Tensor, grid: Tensor, mode: str, padding: str, align: boo
     if dtype.is_floating_point and (grid.dtype != dtype or (dtype != real and input.is_cpu)):
         return grid_sample(input.to(real), grid.to(real), mode, padding, align).to(dtype)
     # Their backward pass uses NaN as an index, where the forward pass reads the first pixel.
-    if padding != "zeros" and mode == "bilinear" and _may_index_by_nan(input, grid):
+    exposed = input.is_cpu and padding != "zeros" and mode == "bilinear"
+    if exposed and (is_transformed() or _may_index_by_nan(input, grid)):
         usable = grid == grid if padding == "border" else grid.abs() < _FAR
         grid = torch.where(usable, grid, -1)
     return F.grid_sample(input, grid, mode, padding, align)
 
 
 def _may_index_by_nan(input: Tensor, grid: Tensor) -> bool:
-    if not (input.is_cpu and (input.requires_grad or grid.requires_grad)):
+    """False if no backward pass can come, or if every coordinate is known to be within _FAR."""
+    if type(grid) not in _PLAIN_TENSORS or torch._C._are_functorch_transforms_active():
+        return True  # neither its values nor its need of a gradient can be seen
+    if not (input.requires_grad or grid.requires_grad):
         return False
-    if is_transformed() or type(grid) is not Tensor:  # values are out of reach
-        return True
+    # The scan takes a fifth of the time of any op, which counts in a tiny call.
+    if (
+        (scan := _native_scan())
+        and grid.is_cpu
+        and grid.is_contiguous()
+        and (address := grid.data_ptr())
+    ):
+        return not scan(address, grid.numel(), grid.itemsize, _FAR)
     return not torch.linalg.vector_norm(grid.detach()).item() < _FAR
 
 
-def _is_near(grid: Tensor) -> bool:
-    """Whether every coordinate is known to be within _FAR, in a fifth of the time of any op."""
-    if type(grid) is not Tensor or not (grid.is_cpu and grid.is_contiguous()):
-        return False
-    return _extension().all_within(grid.data_ptr(), grid.numel(), grid.itemsize, _FAR)
+@functools.cache
+def _native_scan() -> Callable[[int, int, int, float], bool] | None:
+    try:
+        return load_extension().all_within
+    except BackendUnavailable:
+        return None
 
 
-def warp(problem: Problem) -> Tensor:
-    """Samples every view by its homography, then weights and reduces the stack."""
+def warp(problem: Problem, reduces: bool) -> Tensor:
+    """Samples every view by its homography; then weights and reduces them, or gives the one."""
     features, M, _, height, width, _, weights, view_mask, *_ = problem
     batch, views, channels, *size = features.shape
     pixels = warped_pixels(M, height, width, problem.real, view_mask)
     if problem.mode == "nearest":  # now, because normalising would blur the ties
         pixels = pixels[0].round(), pixels[1].round()
-    # Only reflection depends on it. Without it, an axis of one pixel can still be left.
+    # Only reflection depends on aligned corners, and they would squash a one-pixel axis to a point.
     align = problem.align_corners and problem.padding == "reflection"
     grid = torch.stack([_normalise(pixels[i], size[1 - i], align) for i in range(2)], -1)
 
@@ -95,7 +105,7 @@ def warp(problem: Problem) -> Tensor:
     samples = grid_sample(
         features.flatten(0, 1).to(problem.real), grid, problem.mode, problem.padding, align
     )
-    if views > 1 or weights is not None or view_mask is not None or problem.plane_axis:
+    if reduces:
         stack = samples.view(batch, views, channels, shape[1], height, width)
         if weights is not None:
             weights = weights.reshape(shape).transpose(1, 2)[:, :, None].to(problem.real)

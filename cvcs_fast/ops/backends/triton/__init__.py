@@ -40,7 +40,7 @@ class TritonKernels(GpuKernels):
     def _reading_block(self, problem: Problem) -> tuple[int, int]:
         """Triton spreads lanes over channels first. In planar maps they should go over cells."""
         planar = is_planar(problem.features)
-        return self._block(problem, 4 if planar else 128, planar)
+        return self._block(problem, 8 if planar else 128, planar)
 
     def interleave(self, maps: Tensor, out: Tensor, count: int, channels: int, pixels: int) -> None:
         blocks = count * triton.cdiv(channels, 64) * triton.cdiv(pixels, 64)
