@@ -57,7 +57,7 @@ def grid_sample(input: Tensor, grid: Tensor, mode: str, padding: str, align: boo
     if dtype.is_floating_point and (grid.dtype != dtype or (dtype != real and input.is_cpu)):
         return grid_sample(input.to(real), grid.to(real), mode, padding, align).to(dtype)
     # Their backward pass uses NaN as an index, where the forward pass reads the first pixel.
-    exposed = input.is_cpu and padding != "zeros" and mode == "bilinear"
+    exposed = input.is_cpu and dtype in _REALS and padding != "zeros" and mode == "bilinear"
     if exposed and (is_transformed() or _may_index_by_nan(input, grid)):
         usable = grid == grid if padding == "border" else grid.abs() < _FAR
         grid = torch.where(usable, grid, -1)
