@@ -5,6 +5,7 @@
 """
 
 import itertools
+import random
 import statistics
 import time
 from functools import partial
@@ -81,8 +82,8 @@ def test_shape(name, device, table):
             {
                 "shape": name,
                 "function": function,
-                "ms": f"{ms:.4g}",
-                "peer ms": f"{peer_ms[best]:.4g}",
+                "ms": f"{ms:.1f}",
+                "peer ms": f"{peer_ms[best]:.1f}",
                 "speed-up": f"{peer_ms[best] / ms:.1f}×",
                 "MB": f"{mb:.0f}",
                 "peer MB": f"{min(peer_mb.values()):.0f}",
@@ -92,16 +93,19 @@ def test_shape(name, device, table):
 
 
 def speedup(ours, original, device, seconds):
-    """From warm caches and in turns, since small calls differ by less than the machine drifts."""
+    """Of the best times, taken in shuffled turns.
+
+    Whether the allocator has pages ready can double a time, even between two runs of the same code.
+    """
     synchronize = torch.get_device_module(device).synchronize
     times, deadline = ([], []), time.perf_counter() + seconds
     while len(times[0]) < 8 or time.perf_counter() < deadline:
-        for run, record in zip((ours, original), times, strict=True):
+        for run, record in random.sample([(ours, times[0]), (original, times[1])], 2):
             start = time.perf_counter()
             run()
             synchronize(device)
             record.append(time.perf_counter() - start)
-    return statistics.median(times[1]) / statistics.median(times[0])
+    return min(times[1]) / min(times[0])
 
 
 SIDES = [

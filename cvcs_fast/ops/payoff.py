@@ -49,7 +49,7 @@ def kernels_pay(costs: Costs, maps: Tensor, cells: int, nearest: bool) -> bool:
     overhead = cells * costs.per_cell + pixels * _PER_PIXEL + _PER_MAP
     if not maps.is_cpu:
         return not _certainly(count * (work - overhead) <= costs.per_gpu_call)
-    if not _certainly(count * cells * channels * maps.element_size() < _FRESH_BYTES):
+    if not (nearest or _certainly(count * cells * channels * maps.element_size() < _FRESH_BYTES)):
         work *= 2
     if maps.stride(-3) != 1 and _certainly(cells * _SPARSEST < pixels):
         return False
