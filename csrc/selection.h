@@ -45,11 +45,13 @@ struct Cell {
   // Whether the result is `blanks`, whatever the features hold.
   CVCS_KERNEL_INLINE bool is_blank() const { return count == 0 || blanks != 0; }
 
-  // Whether the first blank view takes the maximum from the best of the samples.
+  // Offers the first blank view's zero to the maximum of the samples, which may be later views.
   template <class Values, class Views>
-  CVCS_KERNEL_INLINE auto blank_beats(Values best, Views best_view) const {
+  CVCS_KERNEL_INLINE void offer_blank(Values& best, Views& best_view) const {
     const auto below = best < 0, tied = best == 0;
-    return below | (tied & (best_view > first_blank));
+    const auto wins = below | (tied & (best_view > first_blank));
+    best = wins ? 0 : best;
+    best_view = wins ? first_blank : best_view;
   }
 
   // What each weighted sample is further multiplied by.
@@ -148,7 +150,7 @@ struct TapDots {
   }
 };
 
-// Writes a weighed cell's entries in `tables`. `dots(footprint)` gives a sample's TapDots.
+// Writes a weighed cell's entries in `tables`. `dots(k, footprint)` gives sample k's TapDots.
 template <class Real, class Team, class Dots>
 CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team,
                                       const Cell<Real>& cell, const Upstream& upstream,
@@ -178,7 +180,7 @@ CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team,
   for (int k = 0; from_features && k < cell.count; ++k) {
     using Axis = AxisTaps<Real>;
     const Footprint<Real> at = cell.reads(problem, k, cell.samples[k].weight * share);
-    const auto sums = dots(at);
+    const auto sums = dots(k, at);
     const Axis x = Axis::weights(at.right, at.has_right), y = Axis::weights(at.down, at.has_down);
     const int64_t pair = problem.pair(cell.layer, at.view, cell.index);
     const bool owner = k % Team::kSize == team.lane;
@@ -202,11 +204,13 @@ CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team,
   if (gradient && problem.scores) weigh_backward(problem, team, cell, gradient);
 }
 
-// Whether `value` takes the maximum from `best`: ties keep the earlier view, and NaN always wins.
-template <class Values>
-CVCS_KERNEL_INLINE auto beats(Values value, Values best) {
+// Offers a later view's `value` to a maximum: ties keep the earlier view, and NaN always wins.
+template <class Values, class Views>
+CVCS_KERNEL_INLINE void offer(Values value, int view, Values& best, Views& best_view) {
   const auto ahead = !(value <= best), open = best == best;
-  return ahead & open;
+  const auto wins = ahead & open;
+  best = wins ? value : best;
+  best_view = wins ? view : best_view;
 }
 
 }  // namespace cvcs

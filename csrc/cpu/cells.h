@@ -64,19 +64,16 @@ class PixelFetcher {
 template <class Real>
 struct Visit {
   const Cell<Real>& cell;
-  const Taps<Real>* taps;  // of each sample
+  const Taps<Real>* taps;  // of each sample, weighted; only if the problem has features
   int64_t layer;
   int place, run_length;
   void* scratch;  // the thread's own
 };
 
-enum class Reads { Nothing, Features, WeightedFeatures };
-
 // Calls `body(visit)` for every cell. Cells are weighed, and their pixels fetched, a few cells
 // before their visit, so that this arithmetic hides the wait for memory.
 template <class T, class Body>
-void for_cells(const Problem& problem, Reads reads, int threads, size_t scratch_bytes,
-               const Body& body) {
+void for_cells(const Problem& problem, int threads, size_t scratch_bytes, const Body& body) {
   using Real = RealFor<T>;
   const MapSize grid = problem.grid;
   const int views = problem.views_per_layer();
@@ -99,9 +96,8 @@ void for_cells(const Problem& problem, Reads reads, int threads, size_t scratch_
 
     const auto prepare = [&](Cell<Real>& cell, Taps<Real>* cell_taps) {
       weigh(problem, Solo{}, cell);
-      for (int k = 0; k < cell.count && reads != Reads::Nothing; ++k) {
-        const bool weighted = reads == Reads::WeightedFeatures;
-        const Real scale = weighted ? cell.samples[k].weight * cell.share(problem) : 1;
+      for (int k = 0; k < cell.count && problem.features; ++k) {
+        const Real scale = cell.samples[k].weight * cell.share(problem);
         cell_taps[k] = cell.reads(problem, k, scale).taps(problem.row_stride, problem.pixel_stride);
         fetcher.fetch(cell_taps[k]);
       }

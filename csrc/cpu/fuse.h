@@ -37,19 +37,12 @@ void fuse_cell(const Problem& problem, const Visit<Real>& visit, Out* out, uint8
     for (int k = 1; k < count && takes_max; ++k) {
       CVCS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
-        const auto value = blend<n>(features + c + i * n, taps[k]);
-        const auto wins = beats(value, fused[i]);
-        fused[i] = wins ? value : fused[i];
-        best_view[i] = wins ? samples[k].view : best_view[i];
+        offer(blend<n>(features + c + i * n, taps[k]), samples[k].view, fused[i], best_view[i]);
       }
     }
     if (takes_max && cell.has_blanks()) {
       CVCS_UNROLL
-      for (int i = 0; i < kVectors; ++i) {
-        const auto wins = cell.blank_beats(fused[i], best_view[i]);
-        fused[i] = wins ? 0 : fused[i];
-        best_view[i] = wins ? cell.first_blank : best_view[i];
-      }
+      for (int i = 0; i < kVectors; ++i) cell.offer_blank(fused[i], best_view[i]);
     }
     for (int k = 1; k < count && !takes_max; ++k) {
       CVCS_UNROLL
@@ -70,21 +63,20 @@ void fuse(const Problem& problem, Maps out, uint8_t* winner, int threads) {
   const size_t values = problem.layers() * cells_per_layer * channels;
   const bool stream = outgrows_cache(values * sizeof(T));
   const size_t scratch_bytes = out.planar ? kTileColumns * channels * sizeof(Real) : 0;
-  for_cells<T>(
-      problem, Reads::WeightedFeatures, threads, scratch_bytes, [&](const Visit<Real>& visit) {
-        const int64_t first = (visit.layer * cells_per_layer + visit.cell.index) * channels;
-        uint8_t* winners = winner ? winner + first : nullptr;
-        if (!out.planar)
-          return fuse_cell<T>(problem, visit, static_cast<T*>(out.data) + first, winners, stream);
+  for_cells<T>(problem, threads, scratch_bytes, [&](const Visit<Real>& visit) {
+    const int64_t first = (visit.layer * cells_per_layer + visit.cell.index) * channels;
+    uint8_t* winners = winner ? winner + first : nullptr;
+    if (!out.planar)
+      return fuse_cell<T>(problem, visit, static_cast<T*>(out.data) + first, winners, stream);
 
-        Real* run = static_cast<Real*>(visit.scratch);  // [cells, C], transposed once it is full
-        fuse_cell<T>(problem, visit, run + visit.place * channels, winners, false);
-        if (visit.place + 1 == visit.run_length) {
-          T* run_start = static_cast<T*>(out.data) + visit.layer * channels * cells_per_layer +
-                         visit.cell.index - visit.place;
-          transpose(run, channels, run_start, cells_per_layer, visit.run_length, channels);
-        }
-      });
+    Real* run = static_cast<Real*>(visit.scratch);  // [cells, C], transposed once it is full
+    fuse_cell<T>(problem, visit, run + visit.place * channels, winners, false);
+    if (visit.place + 1 == visit.run_length) {
+      T* run_start = static_cast<T*>(out.data) + visit.layer * channels * cells_per_layer +
+                     visit.cell.index - visit.place;
+      transpose(run, channels, run_start, cells_per_layer, visit.run_length, channels);
+    }
+  });
 }
 
 }  // namespace cvcs::cpu::CVCS_ISA

@@ -34,15 +34,15 @@ CVCS_INLINE auto tap_dots(const Problem& problem, const Taps<Real>& taps, int vi
 template <class T>
 void tabulate(const Problem& problem, Upstream upstream, Tables tables, int threads) {
   using Real = RealFor<T>;
-  const Reads reads = problem.features ? Reads::Features : Reads::Nothing;
-  for_cells<T>(problem, reads, threads, 0, [&](const Visit<Real>& visit) {
+  for_cells<T>(problem, threads, 0, [&](const Visit<Real>& visit) {
     const int64_t first =
         (visit.layer * problem.grid.pixels() + visit.cell.index) * problem.channels;
-    tabulate_cell(problem, Solo{}, visit.cell, upstream, tables, [&](const Footprint<Real>& at) {
-      return tap_dots(problem, at.taps(problem.row_stride, problem.pixel_stride), at.view,
-                      static_cast<const T*>(upstream.grad) + first,
-                      upstream.winner ? upstream.winner + first : nullptr);
-    });
+    tabulate_cell(problem, Solo{}, visit.cell, upstream, tables,
+                  [&](int k, const Footprint<Real>& at) {
+                    return tap_dots(problem, visit.taps[k], at.view,
+                                    static_cast<const T*>(upstream.grad) + first,
+                                    upstream.winner ? upstream.winner + first : nullptr);
+                  });
   });
 }
 

@@ -55,9 +55,7 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(T) == 8 ? 1 : 4)
         CVCS_UNROLL
         for (int tap = 1; tap < 4; ++tap) value = fma(taps.weight[tap], corners.at[tap][i], value);
         if constexpr (kMax) {
-          const bool wins = beats(value, fused[i]);
-          fused[i] = wins ? value : fused[i];
-          best_view[i] = wins ? place.view : best_view[i];
+          offer(value, place.view, fused[i], best_view[i]);
         } else {
           fused[i] += value;
         }
@@ -65,11 +63,7 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(T) == 8 ? 1 : 4)
     }
     if (kMax && cell.has_blanks()) {
       CVCS_UNROLL
-      for (int i = 0; i < N; ++i) {
-        const bool wins = cell.blank_beats(fused[i], best_view[i]);
-        fused[i] = wins ? 0 : fused[i];
-        best_view[i] = wins ? cell.first_blank : best_view[i];
-      }
+      for (int i = 0; i < N; ++i) cell.offer_blank(fused[i], best_view[i]);
     }
     T* maps = static_cast<T*>(out.data) + layer * cells * channels;
     if (out.planar) {

@@ -16,7 +16,7 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(T) == 8 ? 1 : 3)
   if (!weigh_own_cell(problem, tiling, team, cell, layer)) return;
   const int64_t first = (layer * problem.grid.pixels() + cell.index) * problem.channels;
 
-  tabulate_cell(problem, team, cell, upstream, tables, [&](const Footprint<Real>& at) {
+  tabulate_cell(problem, team, cell, upstream, tables, [&](int, const Footprint<Real>& at) {
     const Taps<Real> taps = at.taps(problem.row_stride, problem.pixel_stride);
     const uint32_t claim = Won<T, N>::claim(upstream, at.view);
     TapDots<Real> dots{};

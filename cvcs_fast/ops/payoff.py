@@ -5,6 +5,7 @@ more. Costs here are counted in values that torch samples in the same time. Thos
 fitted to the sweep in benchmarks/bench_dropins.py; those for a GPU are estimates.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -12,6 +13,7 @@ from torch import Tensor
 
 from ..geometry.arrays import MAX_SIDE
 from .backends.gpu import MAX_SORTED
+from .problem import is_channels_last
 
 
 class Costs(NamedTuple):
@@ -44,14 +46,14 @@ def kernels_pay(costs: Costs, maps: Tensor, cells: int, nearest: bool) -> bool:
     if not maps.is_cpu and (not maps.is_cuda or torch.are_deterministic_algorithms_enabled()):
         return maps.is_cuda  # where torch's backward pass is not deterministic
     *stack, channels, height, width = maps.shape
-    count, pixels = stack[0] * (stack[1] if len(stack) > 1 else 1), height * width
+    count, pixels = math.prod(stack), height * width
     work = cells * channels // (3 if nearest else 1)
     overhead = cells * costs.per_cell + pixels * _PER_PIXEL + _PER_MAP
     if not maps.is_cpu:
         return not _certainly(count * (work - overhead) <= costs.per_gpu_call)
     if not (nearest or _certainly(count * cells * channels * maps.element_size() < _FRESH_BYTES)):
         work *= 2
-    if maps.stride(-3) != 1 and _certainly(cells * _SPARSEST < pixels):
+    if not is_channels_last(maps) and _certainly(cells * _SPARSEST < pixels):
         return False
     return not _certainly(count * (work - overhead) <= costs.per_cpu_call)
 
