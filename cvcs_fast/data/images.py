@@ -1,0 +1,163 @@
+"""Image files, and folders in which each image's name holds its frame number."""
+
+import os
+import re
+import struct
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ..geometry.calibration import File
+from .numbering import MAX_FRAME, ascending
+from .scene import Image, UnreadableFrame
+
+IMAGE_SUFFIXES = {"jpg", "jpeg", "png", "bmp", "tif", "tiff", "webp", "pgm", "ppm"}
+
+_DIGITS = re.compile("([0-9]+)")
+_JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+_JPEG_SIZE_MARKERS = 0xC0, 0xC1, 0xC2  # baseline, extended, progressive
+_JPEG_REDUCTIONS = {
+    8: cv2.IMREAD_REDUCED_COLOR_8,
+    4: cv2.IMREAD_REDUCED_COLOR_4,
+    2: cv2.IMREAD_REDUCED_COLOR_2,
+}
+
+
+def to_rgb(bgr: Image, size: tuple[int, int] | None = None) -> Image:
+    """What OpenCV decoded, as a new RGB array of (height, width) that covers the same view."""
+    pixels: cv2.typing.MatLike = bgr
+    if size is not None:
+        # Area filtering is true only when it shrinks, so each axis grows in a second step.
+        shrunk = min(size[0], bgr.shape[0]), min(size[1], bgr.shape[1])
+        for (height, width), method in (shrunk, cv2.INTER_AREA), (size, cv2.INTER_LINEAR):
+            if pixels.shape[:2] != (height, width):
+                pixels = cv2.resize(pixels, (width, height), interpolation=method)
+    return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
+
+
+def _jpeg_header(data: bytes) -> tuple[int, int, int]:
+    """Its height, its width, and where they stand: after any thumbnail. Zeros if not found."""
+    at = 2
+    while at + 9 <= len(data) and data[at] == 0xFF:
+        marker, length, height, width = struct.unpack_from(">xBHxHH", data, at)
+        if marker in _JPEG_SIZE_MARKERS:
+            return height, width, at
+        at += 2 + length
+    return 0, 0, 0
+
+
+def _decode(path: File, size: tuple[int, int] | None) -> Image:
+    """BGR, upright by its EXIF tag. A JPEG may come part of the way down to `size`."""
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise UnreadableFrame(f"{path}: {error.strerror}") from error
+    # Left to the codecs, a cut JPEG is padded with grey (OpenCV 4) and a cut PNG prints to stderr.
+    flags, whole = cv2.IMREAD_COLOR, bool(data)
+    if data.startswith(_JPEG_START):
+        height, width, header = _jpeg_header(data)
+        whole = data.rfind(_JPEG_END) > header
+        for factor, reduced in _JPEG_REDUCTIONS.items():
+            # Only where each pixel of the result is made of whole reduced pixels.
+            if size and height and height % (factor * size[0]) == width % (factor * size[1]) == 0:
+                flags = reduced
+                break
+    elif data.startswith(b"\x89PNG"):
+        whole = data.rfind(b"IEND") > 0
+    if not whole:
+        raise UnreadableFrame(f"{path}: the image is cut short")
+    try:
+        bgr = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error as error:  # a header that claims more pixels than OpenCV allows
+        raise UnreadableFrame(f"{path}: corrupt ({error.err})") from error
+    if bgr is None:
+        raise UnreadableFrame(f"{path}: corrupt, or not an image")
+    return np.asarray(bgr, np.uint8)
+
+
+def read_image(path: File, size: tuple[int, int] | None = None) -> Image:
+    """RGB at (height, width), or as stored. Raises `UnreadableFrame`."""
+    return to_rgb(_decode(path, size), size)
+
+
+def frame_size(paths: Iterable[File]) -> tuple[int, int]:
+    """The (height, width) of the first readable image. Raises `UnreadableFrame` if none is."""
+    first_error = None
+    for path in paths:
+        try:
+            height, width, _ = _decode(path, None).shape
+            return height, width
+        except UnreadableFrame as error:
+            first_error = first_error or error
+    raise first_error or UnreadableFrame("there are no images")
+
+
+class NumberedImages(Mapping[int, Path]):
+    """A folder's images by ascending number. Only names that break the pattern are stored."""
+
+    def __init__(self, folder: File) -> None:
+        self.folder = Path(folder)
+        names, self._pattern = _names_by_number(self.folder)
+        self.numbers = ascending(names)
+        self._exceptions = {n: name for n, name in names.items() if name != self._pattern % n}
+
+    def __getitem__(self, number: int) -> Path:
+        if number not in self.numbers:
+            raise KeyError(number)
+        return self.folder / self._exceptions.get(number, self._pattern % number)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self.numbers)
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+
+def numbered_images(folder: File) -> NumberedImages:
+    """The images in `folder` by the number that varies among their names; it may hold none.
+
+    Hidden files, other types and the odd image that is named unlike the rest are ignored.
+    """
+    return NumberedImages(folder)
+
+
+def _commonest_series(folder: Path) -> list[list[str]]:
+    """The image names that differ only in their digits, each split as text, digits, text, …"""
+    series = defaultdict(list)
+    for name in os.listdir(folder):
+        pieces = _DIGITS.split(name)
+        ending, _, suffix = pieces[-1].rpartition(".")
+        if len(pieces) > 1 and name[0] != "." and suffix.lower() in IMAGE_SUFFIXES:
+            series["/".join([*pieces[:-1:2], ending]).lower()].append(pieces)
+    commonest, rival, *_ = *sorted(series.values(), key=len, reverse=True), [], []
+    if 2 * len(rival) > len(commonest):
+        examples = " and ".join(sorted("".join(min(names)) for names in (commonest, rival)))
+        raise ValueError(f"{folder}: holds two series of images, like {examples}; keep one")
+    return commonest
+
+
+def _names_by_number(folder: Path) -> tuple[dict[int, str], str]:
+    """The frames' file names, and a %-pattern that gives the first one from its number."""
+    series = _commonest_series(folder)
+    if not series:
+        return {}, "%d"
+    first = min(series)
+    places = range(1, len(first), 2)
+    varying = [at for at in places if any(pieces[at] != first[at] for pieces in series)]
+    place = (varying or places)[-1]
+    names: dict[int, str] = {}
+    for pieces in series:
+        number, name = int(pieces[place]), "".join(pieces)
+        if names.setdefault(number, name) != name:
+            both = " and ".join(sorted([names[number], name]))
+            raise ValueError(f"{folder}: {both} both claim to be frame {number}; keep one")
+    if len(varying) > 1 or max(names) > MAX_FRAME:
+        raise ValueError(
+            f"{folder}: cannot tell the frame number in names like {''.join(first)}; "
+            "exactly one number, of up to 18 digits, must differ from name to name"
+        )
+    before, after = ("".join(p).replace("%", "%%") for p in (first[:place], first[place + 1 :]))
+    return names, f"{before}%0{min(len(pieces[place]) for pieces in series)}d{after}"
