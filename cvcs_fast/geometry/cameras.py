@@ -20,6 +20,7 @@ from .arrays import (
     require_finite,
 )
 from .construction import as_vectors, build_table, check_image_size, drop_row_axes
+from .lenses import undistort
 from .projection import project
 from .table import DISTORTION, IMAGE_SIZE, INTRINSICS, LENS, LENSES, ROTATION, TRANSLATION
 
@@ -184,7 +185,7 @@ class Cameras:
     def centers(self) -> Tensor:
         """Where the cameras stand: world coordinates [..., 3]."""
         # Not -Rᵀ·t: at map coordinates, the rounding in a saved R would move that by metres.
-        return -(torch.linalg.inv_ex(self.R).inverse @ self.t[..., None])[..., 0]
+        return -(_inverse(self.R) @ self.t[..., None])[..., 0]
 
     def project(self, points: ArrayLike) -> tuple[Tensor, Tensor]:
         """World points [N, 3] to pixels [..., N, 2] as (u, v), and which are seen [..., N].
@@ -197,6 +198,27 @@ class Cameras:
         pixels, seen = project(self.table.to(device), flat, self.active_lenses)
         shape = (*self.shape, *points.shape[:-1])
         return pixels.reshape(*shape, 2), seen.reshape(shape)
+
+    def rays(self, pixels: ArrayLike) -> Tensor:
+        """The world directions [..., N, 3] that pixels (u, v) [N, 2] or [..., N, 2] look in.
+
+        They are not of unit length. A pixel past the lens's reach gets the outermost valid ray.
+        """
+        pixels = as_float64("pixels", pixels, 2).to(self.device)
+        if pixels.ndim < 2:
+            raise ValueError(f"pixels must have shape [..., N, 2], got {list(pixels.shape)}")
+        x, y, _ = (_inverse(self.K) @ F.pad(pixels, (0, 1), value=1.0).mT).unbind(-2)
+        x, y = undistort(self.table, x.contiguous(), y.contiguous(), self.active_lenses)
+        return (_inverse(self.R) @ torch.stack([x, y, torch.ones_like(x)], -2)).mT
+
+    def nudge(self, turn: ArrayLike, shift: ArrayLike) -> Cameras:
+        """The cameras turned about their own axes (axis-angle), and moved by world metres."""
+        R = _rotation(self._per_camera("turn", turn, 3)) @ self.R
+        centers = self.centers + self._per_camera("shift", shift, 3)
+        table = self.table.clone()
+        table[..., ROTATION] = R.flatten(-2)
+        table[..., TRANSLATION] = -(R @ centers[..., None])[..., 0]
+        return _from_table(table, self.active_lenses)
 
     def resize(self, image_size: ArrayLike) -> Cameras:
         """The cameras of the same images, resized to (height, width)."""
@@ -262,6 +284,10 @@ def _from_table(table: Tensor, active_lenses: tuple[int, ...]) -> Cameras:
     cameras = object.__new__(Cameras)
     cameras.table, cameras.active_lenses = table, active_lenses
     return cameras
+
+
+def _inverse(matrices: Tensor) -> Tensor:
+    return torch.linalg.inv_ex(matrices).inverse  # `inv` would synchronise
 
 
 def _lens_names(indices: Any) -> Any:

@@ -7,7 +7,6 @@ from torch import Tensor
 
 from .arrays import ArrayLike, Size, as_float64, as_size, require_finite
 from .cameras import Cameras
-from .lenses import undistort
 
 NEAREST, FARTHEST = 0.1, 1000.0  # metres
 
@@ -52,10 +51,7 @@ def distance_maps(cameras: Cameras, size: Size, z: ArrayLike) -> Tensor:
     image_height, image_width = cameras.image_size.split(1, -1)
     u = columns.repeat(height) * image_width - 0.5
     v = rows.repeat_interleave(width) * image_height - 0.5
-    ones = torch.ones_like(u)
-    x, y, _ = (torch.linalg.inv_ex(cameras.K).inverse @ torch.stack([u, v, ones], -2)).unbind(-2)
-    x, y = undistort(cameras.table, x.contiguous(), y.contiguous(), cameras.active_lenses)
-    rays = torch.linalg.inv_ex(cameras.R).inverse @ torch.stack([x, y, ones], -2)  # [..., 3, N]
+    rays = cameras.rays(torch.stack([u, v], -1)).mT  # [..., 3, N]
 
     rise, drop = rays[..., 2, :], z - cameras.centers[..., 2:]
     hits = (rise * drop >= 0) & (rise != 0)
