@@ -1,6 +1,30 @@
 """Calibrated, synchronised views from scene files, public datasets and the generator."""
 
 from .area import Area
+from .augmentation import Augmentation
+from .batch import Batch, collate
+from .check import check_scene
+from .density import density_map, ground_density, image_density
+from .opening import open_scenes
+from .sampling import EveryFrame, RandomSamples, Sampling
 from .scene import Instant, People, Scene, Source, UnreadableFrame
 
-__all__ = ["Area", "Instant", "People", "Scene", "Source", "UnreadableFrame"]
+__all__ = [
+    "Area",
+    "Augmentation",
+    "Batch",
+    "EveryFrame",
+    "Instant",
+    "People",
+    "RandomSamples",
+    "Sampling",
+    "Scene",
+    "Source",
+    "UnreadableFrame",
+    "check_scene",
+    "collate",
+    "density_map",
+    "ground_density",
+    "image_density",
+    "open_scenes",
+]

@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,20 +37,25 @@ class Area(NamedTuple):
         x, y = points[..., 0], points[..., 1]
         return (x >= self.x_min) & (x <= self.x_max) & (y >= self.y_min) & (y <= self.y_max)
 
-    def grid(self, cell: float = CELL, z: float = HEAD_HEIGHT) -> GroundGrid:
-        """The fewest cells that cover it, centred on it. Rows run along y, columns along x."""
+    def grid(self, cell: float = CELL, z: float = HEAD_HEIGHT, angle: float = 0) -> GroundGrid:
+        """The fewest cells that cover it, centred on it.
+
+        Rows advance along y and columns along x, both turned anticlockwise by `angle` radians.
+        """
         if not (cell > 0 and all(0 < length < math.inf for length in self.extent)):
             raise ValueError(f"a grid needs a positive cell and area, got {cell} m and {self}")
+        cos, sin = math.cos(angle), math.sin(angle)
+        axes = np.array([[-sin, cos, 0], [cos, sin, 0]])
         # Less a little, so that rounding adds no row to an area that is a whole number of cells.
-        columns, rows = (max(math.ceil(length / cell - 1e-6), 1) for length in self.extent)
+        spans = np.abs(axes[:, :2]) @ self.extent / cell - 1e-6
+        rows, columns = (max(math.ceil(span), 1) for span in spans)
         if rows * columns > MAX_CELLS or max(rows, columns) > MAX_SIDE:
             raise ValueError(
-                f"{self.extent[0]:,.0f} m by {self.extent[1]:,.0f} m needs {rows:,} by {columns:,} "
+                f"{self.extent[0]:,.0f} m by {self.extent[1]:,.0f} m needs {columns:,} by {rows:,} "
                 f"cells of {cell:g} m, but the limit is {MAX_CELLS:,} cells, {MAX_SIDE:,} a side"
             )
-        x, y = self.center
-        origin = x - (columns - 1) * cell / 2, y - (rows - 1) * cell / 2, z
-        return GroundGrid(origin, cell, (rows, columns))
+        origin = np.array([*self.center, z]) - np.array([rows - 1, columns - 1]) / 2 @ axes * cell
+        return GroundGrid(origin, axes * cell, (rows, columns))
 
     def lattice(self, z: float, side: int = 65) -> Tensor:
         """Points [side, side, 3] spread evenly over it, edges included, at height `z`."""

@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -20,6 +21,7 @@ from ..geometry import Cameras
 from .area import Area
 
 Image = NDArray[np.uint8]  # [height, width, 3], RGB
+MASKED = 124, 116, 104  # ImageNet's mean colour, which an extractor takes for nothing
 
 
 class UnreadableFrame(ValueError):
@@ -31,6 +33,10 @@ class People(NamedTuple):
 
     heads: Tensor  # float64 [N, 3]
     seen: Tensor  # bool [V, N]: who is in each of the views that were asked for
+
+    def counted(self, area: Area) -> Tensor:
+        """The heads that make the true count: of those who stand in `area` and in some view."""
+        return self.heads[self.seen.any(0) & area.contains(self.heads)]
 
 
 class Instant(NamedTuple):
@@ -47,6 +53,9 @@ class Instant(NamedTuple):
 class Source(ABC):
     """Where a scene's pictures and labels come from. It must pickle, and work after a fork."""
 
+    # Whether `people` has the last word. If not, heads outside a picture or its mask are unmarked.
+    knows_who_is_seen = False
+
     @abstractmethod
     def image(self, frame: int, view: int, size: tuple[int, int]) -> Image:
         """The whole picture at (height, width), as a new array. Raises `UnreadableFrame`."""
@@ -55,7 +64,7 @@ class Source(ABC):
         return ()
 
     def people(self, frame: int, views: Sequence[int]) -> People | None:
-        """None if the frame has no labels. The scene unmarks heads outside a picture or mask."""
+        """None if the frame has no labels."""
         return None
 
     def mask(self, view: int) -> NDArray[np.bool_] | None:
@@ -80,14 +89,15 @@ class Scene:
     frames: Sequence[int]  # ascending
     source: Source
     zones: Mapping[str, Tensor] = field(default_factory=dict)  # polygons, float64 [N, 2]
-    labelled_view: int | None = None  # if set, only the ground that this view sees is counted
+    labelled_by: Cameras | None = None  # if set, only the ground that this camera sees is counted
 
     def read(
         self, frame: int, views: Iterable[int] | None = None, size: tuple[int, int] | None = None
     ) -> Instant:
         """The pictures of one frame, at `size` (height, width) or as stored. Reads no labels.
 
-        Views that cannot be read are left out; if none can, this raises `UnreadableFrame`.
+        Masked pixels are painted over. Views that cannot be read are left out; if none can, this
+        raises `UnreadableFrame`.
         """
         read, images, cameras, left_out = [], [], [], {}
         for view in self._check(frame, views):
@@ -98,6 +108,8 @@ class Scene:
             except UnreadableFrame as error:
                 left_out[view] = str(error)
                 continue
+            if (mask := self.mask(view, (height, width))) is not None:
+                np.copyto(image, np.array(MASKED, np.uint8), where=~mask[..., None])
             read.append(view)
             images.append(torch.from_numpy(image).permute(2, 0, 1))
             cameras.append(camera)
@@ -111,8 +123,8 @@ class Scene:
         """The labels of one frame, or None if it has none."""
         views = self._check(frame, views)
         people = self.source.people(frame, views)
-        if people is None:
-            return None
+        if people is None or self.source.knows_who_is_seen:
+            return people
         return People(people.heads, people.seen & self.sees(frame, views, people.heads))
 
     def labelled_frames(self) -> list[int]:
@@ -124,7 +136,29 @@ class Scene:
 
     def sees(self, frame: int, views: Sequence[int], points: Tensor) -> Tensor:
         """Which of `points` [..., 3] lie in each view's picture and mask: bool [V, ...]."""
-        return Cameras.stack(self.camera(frame, view) for view in views).project(points)[1]
+        rig = Cameras.stack(self.camera(frame, view) for view in views)
+        pixels, seen = rig.project(points)
+        for index, view in enumerate(views):
+            seen[index] &= in_mask(self.source.mask(view), pixels[index], rig[index])
+        return seen
+
+    def counts_at(self, area: Area, points: Tensor) -> Tensor:
+        """Whether people who stand at `points` [..., 2 or 3] of an instant's `area` are counted."""
+        counted = area.contains(points)
+        if self.labelled_by is not None:
+            counted &= self.labelled_by.project(F.pad(points[..., :2], (0, 1)))[1]
+        return counted
+
+    def mask(self, view: int, size: tuple[int, int]) -> NDArray[np.bool_] | None:
+        """False where a view's pictures of (height, width) are ignored; None if nowhere."""
+        mask = self.source.mask(view)
+        if mask is None:
+            return None
+        rows, columns = (
+            ((np.arange(wanted) + 0.5) * given / wanted).astype(int)
+            for wanted, given in zip(size, mask.shape, strict=True)
+        )
+        return mask[rows][:, columns]
 
     def _check(self, frame: int, views: Iterable[int] | None) -> list[int]:
         if frame not in self.frames:
@@ -136,3 +170,13 @@ class Scene:
 
     def __repr__(self) -> str:
         return f"Scene({self.name!r}, views={len(self.views)}, frames={len(self.frames)})"
+
+
+def in_mask(mask: NDArray[np.bool_] | None, pixels: Tensor, camera: Cameras) -> Tensor:
+    """Which of a camera's `pixels` (u, v) [..., 2] lie in its picture, and in `mask` if any."""
+    fractions = (pixels.flip(-1) + 0.5) / camera.image_size
+    inside = ((fractions >= 0) & (fractions < 1)).all(-1)
+    if mask is None:
+        return inside
+    places = torch.where(inside[..., None], fractions, 0) * torch.tensor(mask.shape)
+    return inside & torch.as_tensor(mask[tuple(places.long().movedim(-1, 0).numpy())])

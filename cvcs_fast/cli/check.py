@@ -1,0 +1,46 @@
+"""Draw pictures that show whether a scene's calibration and labels are right."""
+
+import argparse
+from pathlib import Path
+
+from ..bench.report import format_table
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("data", metavar="DATA", type=Path, help="a scene file, or a dataset's root folder")
+    add("--out", metavar="DIR", type=Path, default=Path("check"), help="default: check")
+    add("--scene", metavar="NAME", help="where DATA holds several; default: the first")
+    add("--frame", type=int, help="default: the middle one of those with labels, or of all")
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    from ..data import check_scene, open_scenes
+
+    scenes = open_scenes(options.data)
+    names = ", ".join(scene.name for scene in scenes)
+    scene = next((scene for scene in scenes if options.scene in (None, scene.name)), None)
+    if scene is None:
+        raise ValueError(f"{options.data}: holds no scene {options.scene!r}, only {names}")
+    report = check_scene(scene, options.out, options.frame)
+
+    width, depth = scene.area.extent
+    print(f"{scene.name}: {width:.1f} m by {depth:.1f} m", end="; ")
+    print(f"frames: {len(scene.frames):,}; with labels: {len(scene.labelled_frames()):,}\n")
+    rows = [["view", "name", "picture", "height", "sees", "people"]]
+    for view, height, share, people in report.views:
+        size = "{1}x{0}".format(*scene.cameras[view].image_size.tolist())
+        figures = f"{height:.1f} m", f"{share:.0%}", "-" if people is None else str(people)
+        rows.append([str(view), scene.views[view], size, *figures])
+    print(format_table(rows))
+    for view, reason in report.left_out.items():
+        print(f"view {view} is left out: {reason}")
+
+    none, one, *more = report.seen_by
+    print(f"\nGround seen by no camera: {none:.0%}; by one: {one:.0%}; by more: {sum(more):.0%}")
+    if report.people is not None:
+        print(f"People counted in frame {report.frame}: {report.people}")
+    print(f"Pictures of frame {report.frame} are in {options.out}")
+    if len(scenes) > 1 and options.scene is None:
+        print(f"Pick a scene with --scene: {names}")

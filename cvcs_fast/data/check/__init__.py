@@ -1,0 +1,105 @@
+"""Pictures and figures that show whether a scene's calibration and labels are right."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import torch
+
+from ...geometry import Cameras
+from ...geometry.calibration import File
+from ..area import HEAD_HEIGHT
+from ..scene import Image, Instant, People, Scene, UnreadableFrame
+from .overlay import draw_ground, draw_people, draw_text, grid_spacing
+from .plan import Blend, Plan, coverage_picture, surroundings
+
+_COVERAGE_SIDE = 400  # samples along each side of the area
+_LONGER_SIDE = 1280  # pixels of each view's picture
+
+
+class ViewReport(NamedTuple):
+    view: int
+    height: float  # of the camera, in metres
+    share: float  # of the counted ground that it sees, at head height
+    people: int | None  # labelled as in this view
+
+
+class Report(NamedTuple):
+    frame: int
+    views: list[ViewReport]
+    left_out: dict[int, str]  # the views that could not be read, and why
+    seen_by: list[float]  # the share of the counted ground that 0, 1, 2, … cameras see
+    people: int | None  # in the area and in some view: the true count
+
+
+def check_scene(scene: Scene, out: File, frame: int | None = None) -> Report:
+    """Writes `view_*.png`, `ground.png` and `coverage.png` of one frame into the folder `out`.
+
+    The default frame is the middle one of those with labels, or else of all.
+    """
+    if frame is None:
+        frames = scene.labelled_frames() or scene.frames
+        frame = frames[len(frames) // 2]
+    elif frame not in scene.frames:
+        span = f"{scene.frames[0]} to {scene.frames[-1]}"
+        raise ValueError(f"{scene.name} has no frame {frame}; its frames run from {span}")
+    people, out = scene.people(frame), Path(out)
+    area = scene.source.area(frame) or scene.area
+    heads = area.lattice(HEAD_HEIGHT, _COVERAGE_SIDE)
+    counted, coverage = scene.counts_at(area, heads), torch.zeros(heads.shape[:2], dtype=torch.long)
+    ground = max(int(counted.sum()), 1)
+    blend, cameras, reports, left_out = Blend(area), [], [], {}
+
+    for view in range(len(scene.views)):  # one at a time, since there may be hundreds
+        try:
+            instant = scene.read(frame, [view], _display_size(scene.cameras[view]))
+        except UnreadableFrame as error:
+            left_out[view] = str(error)
+            continue
+        picture, camera = instant.images[0].permute(1, 2, 0).numpy(), instant.cameras[0]
+        blend.add(picture, camera, scene.mask(view, picture.shape[:2]))
+        _write_view(out, scene, instant, picture, people)
+        seen = scene.sees(frame, [view], heads)[0] & counted
+        coverage += seen
+        cameras.append(camera)
+        count = None if people is None else int(people.seen[view].sum())
+        reports.append(ViewReport(view, camera.centers[2].item(), int(seen.sum()) / ground, count))
+    if not reports:
+        raise UnreadableFrame(f"no view of frame {frame} can be read: {left_out[0]}")
+
+    rig, picture, count = Cameras.stack(cameras), blend.picture(), None
+    draw_ground(picture, blend.plan.project, area, scene.zones.values())
+    if people is not None:
+        read = People(people.heads, people.seen[[report.view for report in reports]])
+        draw_people(picture, blend.plan.project, read.heads, read.seen.any(0))
+        count = len(read.counted(area))
+    _write(out / "ground.png", picture)
+    plan = Plan(surroundings(area, rig))
+    _write(out / "coverage.png", coverage_picture(plan, area, coverage.where(counted, -1), rig))
+    seen_by = (coverage[counted].bincount(minlength=2) / ground).tolist()
+    return Report(frame, reports, left_out, seen_by, count)
+
+
+def _display_size(camera: Cameras) -> tuple[int, int]:
+    size = camera.image_size.tolist()
+    height, width = (max(round(side * _LONGER_SIDE / max(size)), 1) for side in size)
+    return height, width
+
+
+def _write_view(
+    out: Path, scene: Scene, instant: Instant, picture: Image, people: People | None
+) -> None:
+    (view,), project = instant.views, instant.cameras[0].project
+    draw_ground(picture, project, instant.area, scene.zones.values())
+    if people is not None:
+        draw_people(picture, project, people.heads, people.seen[view])
+    spacing = grid_spacing(instant.area)
+    draw_text(picture, f"view {view}, frame {instant.frame}, lines every {spacing:g} m", 6, 18)
+    name = re.sub(r"[^\w-]+", "_", scene.views[view])[:40]  # it must not choose the folder
+    _write(out / f"view_{view:03d}_{name}.png", picture)
+
+
+def _write(path: Path, picture: Image) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, picture[..., ::-1])[1].tobytes())

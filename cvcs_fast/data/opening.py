@@ -1,0 +1,48 @@
+"""From the path that a command is given to the scenes in it."""
+
+from pathlib import Path
+
+from ..geometry.calibration import File
+from .datasets import READERS
+from .datasets.common import Split, find
+from .scene import Scene
+
+SPLITS = "train", "test"
+
+
+def open_scenes(data: File, split: Split = None) -> list[Scene]:
+    """The scenes of a scene file, of a folder of them, or of a public dataset's root folder.
+
+    Args:
+        split: "train" or "test" for that part of a dataset, or of what `cvcs-fast synth` wrote.
+            Other scene files have no parts, and are returned whole.
+    """
+    if split not in (None, *SPLITS):
+        raise ValueError(f"split must be one of {SPLITS} or None, got {split!r}")
+    path = Path(data)
+    if not path.exists():
+        raise FileNotFoundError(f"{path}: no such file or folder")
+    if files := [path] if not path.is_dir() else _scene_files(path, split):
+        from .scene_file import read_scene_file  # only scene files need pydantic
+
+        return list(map(read_scene_file, files))
+    for reader in READERS:
+        if reader.recognises(path):
+            if scenes := reader.read(path, split):
+                return scenes
+            frames = f"{split} frames" if split else "frames"
+            raise ValueError(f"{path}: is laid out as {reader.NAME}, but holds no {frames}")
+    if _scene_files(path, None):
+        raise ValueError(f"{path}: holds no {split} scenes")
+    names = ", ".join(reader.NAME for reader in READERS)
+    raise ValueError(
+        f"{path}: holds no scene.yaml, and is not the root folder of a known dataset ({names}); "
+        "for your own cameras, pass a scene file"
+    )
+
+
+def _scene_files(folder: Path, split: Split) -> list[Path]:
+    parts = {name: find(folder / name, "scene.yaml", depth=1) for name in SPLITS}
+    if any(parts.values()):
+        return [file for name in SPLITS if split in (None, name) for file in parts[name]]
+    return find(folder, "scene.yaml", depth=1)

@@ -1,0 +1,179 @@
+"""Seeded draws of views and ground patches from scenes, with their targets."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from ..geometry import Cameras, GroundGrid
+from ..ops.problem import MAX_VIEWS
+from .area import CELL, HEAD_HEIGHT, Area
+from .augmentation import NO_AUGMENTATION, Augmentation
+from .batch import Batch
+from .density import SIGMA, ground_density, image_density
+from .scene import People, Scene, UnreadableFrame
+
+_ATTEMPTS = 20  # frames to try before giving up on unreadable footage
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """How a sample is made of a frame."""
+
+    views: int | tuple[int, int] = 5  # or (fewest, most); all of them where there are fewer
+    size: tuple[int, int] = (360, 640)  # (height, width) of the pictures
+    cell: float = CELL
+    patches: int = 0  # 0 gives one grid over the whole area
+    patch_shape: tuple[int, int] = (160, 180)
+    sigma: float = SIGMA  # in cells of the ground or image map
+    image_density: tuple[int, int] | None = None  # the size of the image maps, if any are wanted
+    labels: bool = True  # if False, none are read
+    augmentation: Augmentation = NO_AUGMENTATION
+
+    def __post_init__(self) -> None:
+        fewest, most = self.view_range
+        if not 1 <= fewest <= most <= MAX_VIEWS:
+            raise ValueError(f"views must be from 1 to {MAX_VIEWS}, got {self.views}")
+        for name in "size", "patch_shape", "image_density":
+            size = getattr(self, name)
+            if size is not None and (len(size) != 2 or min(size) < 1):
+                raise ValueError(f"{name} must be a positive (height, width), got {size}")
+        if not (self.cell > 0 and self.sigma > 0 and self.patches >= 0):
+            given = f"{self.cell}, {self.sigma} and {self.patches}"
+            raise ValueError(f"cell and sigma must be positive and patches 0 or more, got {given}")
+
+    @property
+    def view_range(self) -> tuple[int, int]:
+        return (self.views, self.views) if isinstance(self.views, int) else self.views
+
+    def frames(self, scene: Scene) -> Sequence[int]:
+        """Those that samples can be made of."""
+        frames = scene.labelled_frames() if self.labels else scene.frames
+        if not frames:
+            raise ValueError(f"{scene.name} has no {'labelled ' * self.labels}frames")
+        return frames
+
+    def draw(self, scene: Scene, frame: int, seed: int | Sequence[int] = 0) -> Batch:
+        """One sample, as a batch of one. The views depend on `seed` and on no other setting."""
+        choices, changes, ground = np.random.default_rng(seed).spawn(3)
+        views, images, cameras, area = self._read(scene, frame, choices, changes)
+        grid = self._grid(area, cameras, ground)
+        counted = scene.counts_at(area, grid.points())
+        density, per_view = None, None
+        if self.labels:
+            people = self._people(scene, frame, views, cameras)
+            density = ground_density(people.counted(area), grid, self.sigma, counted)
+            if self.image_density:
+                per_view = image_density(people, cameras, self.image_density, self.sigma)[None]
+        return Batch(
+            torch.stack([image.movedim(0, -1) for image in images]).movedim(-1, 1)[None],
+            self.augmentation.jitter(cameras, changes)[None],
+            grid,
+            torch.ones(1, len(views), dtype=torch.bool),
+            counted,
+            density,
+            per_view,
+            ((scene.name, frame, tuple(views)),),
+        )
+
+    def _read(
+        self, scene: Scene, frame: int, choices: np.random.Generator, changes: np.random.Generator
+    ) -> tuple[list[int], list[Tensor], Cameras, Area]:
+        """Views in a random order until there are enough, passing over any that cannot be read."""
+        order = choices.permutation(len(scene.views)).tolist()
+        wanted = choices.integers(*self.view_range, endpoint=True)
+        views, images, cameras, errors = [], [], [], []
+        for view in order:
+            try:
+                instant = scene.read(frame, [view], self.augmentation.enlarged(self.size, changes))
+            except UnreadableFrame as error:
+                errors.append(error)
+                continue
+            whole = instant.images[0], instant.cameras[0]
+            image, camera = self.augmentation.apply(*whole, self.size, changes)
+            views.append(view)
+            images.append(image)
+            cameras.append(camera)
+            if len(views) == wanted:
+                break
+        if not views:
+            raise errors[0]
+        return views, images, Cameras.stack(cameras), instant.area
+
+    def _people(self, scene: Scene, frame: int, views: list[int], cameras: Cameras) -> People:
+        people = scene.people(frame, views)
+        if people is None:
+            raise ValueError(f"frame {frame} of {scene.name} has no labels")
+        if not (self.augmentation.zoom or self.augmentation.stretch):
+            return people
+        return People(people.heads, people.seen & cameras.project(people.heads)[1])
+
+    def _grid(self, area: Area, cameras: Cameras, rng: np.random.Generator) -> GroundGrid:
+        """Planes [1, P]. Patches are windows of the whole grid, around ground that is in view."""
+        angle = math.radians(rng.uniform(-1, 1) * self.augmentation.turn)
+        whole = area.grid(self.cell, angle=angle)
+        if not self.patches:
+            return GroundGrid(whole.origin[None, None], whole.steps, whole.shape)
+        spots = area.lattice(HEAD_HEIGHT, side=33).flatten(0, 1)
+        in_view = spots[cameras.project(spots)[1].any(0)]
+        spots = in_view if len(in_view) else spots
+        anchors = whole.to_cell(spots[rng.integers(len(spots), size=self.patches), :2]).numpy()
+        corners = anchors.round() - rng.integers(self.patch_shape, size=(self.patches, 2))
+        spare = np.subtract(whole.shape, self.patch_shape)  # negative if the area is the smaller
+        corners = corners.clip(spare.clip(max=0), spare.clip(min=0))
+        origins = whole.origin + torch.from_numpy(corners) @ whole.steps
+        return GroundGrid(origins[None], whole.steps, self.patch_shape)
+
+
+class RandomSamples(Dataset[Batch]):
+    """For training: sample i is of a random scene and frame, and depends on (seed, i) alone."""
+
+    def __init__(
+        self, scenes: Sequence[Scene], sampling: Sampling, length: int, seed: int = 0
+    ) -> None:
+        if not scenes:
+            raise ValueError("scenes must not be empty")
+        self.scenes, self.sampling, self.length, self.seed = scenes, sampling, length, seed
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> Batch:
+        rng = np.random.default_rng([self.seed, range(self.length)[index]])
+        for _ in range(_ATTEMPTS):
+            scene = self.scenes[int(rng.integers(len(self.scenes)))]
+            frames = self.sampling.frames(scene)
+            frame = frames[int(rng.integers(len(frames)))]
+            try:
+                return self.sampling.draw(scene, frame, int(rng.integers(2**63)))
+            except UnreadableFrame as error:
+                failure = error
+        raise UnreadableFrame(f"{_ATTEMPTS} frames in a row could not be read; the last: {failure}")
+
+
+class EveryFrame(Dataset[Batch]):
+    """For testing: `draws` samples of each frame of each scene, in that order."""
+
+    def __init__(
+        self, scenes: Sequence[Scene], sampling: Sampling, draws: int = 1, seed: int = 0
+    ) -> None:
+        if draws < 1:
+            raise ValueError(f"draws must be 1 or more, got {draws}")
+        self.scenes, self.sampling, self.draws, self.seed = scenes, sampling, draws, seed
+        self.frames = [sampling.frames(scene) for scene in scenes]
+        self.starts = list(itertools.accumulate(map(len, self.frames), initial=0))
+
+    def __len__(self) -> int:
+        return self.starts[-1] * self.draws
+
+    def __getitem__(self, index: int) -> Batch:
+        place, draw = divmod(range(len(self))[index], self.draws)
+        scene = bisect.bisect_right(self.starts, place) - 1
+        frame = self.frames[scene][place - self.starts[scene]]
+        return self.sampling.draw(self.scenes[scene], frame, (self.seed, scene, frame, draw))
