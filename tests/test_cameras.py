@@ -230,3 +230,19 @@ def test_singular_projection():
 
 def test_a_crop_may_have_its_principal_point_anywhere():
     assert cf.Cameras(K, R, TVEC, (200, 300), cropped=True).image_size.tolist() == [200, 300]
+
+
+def test_rays_lead_back_to_the_points():
+    rig = make_rig(6)
+    pixels, seen = rig.project(POINTS)
+    expected = torch.nn.functional.normalize(torch.tensor(POINTS) - rig.centers[:, None], dim=-1)
+    rays = torch.nn.functional.normalize(rig.rays(pixels.where(seen[..., None], 0)), dim=-1)
+    assert seen.any(1).all()
+    assert_close(rays[seen], expected[seen], rtol=0, atol=1e-7)
+
+
+def test_a_nudge_turns_a_camera_where_it_stands():
+    camera = cf.Cameras.from_opencv(K, RVEC, TVEC, SIZE)
+    rolled = camera.nudge([0, 0, math.pi], [1, 2, 3])
+    assert_close(rolled.centers, camera.centers + torch.tensor([1, 2, 3]))
+    assert_close(pixels_of(rolled, np.add(POINTS, [1, 2, 3])), 2 * K[:2, 2] - pixels_of(camera))
