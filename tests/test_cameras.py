@@ -238,7 +238,11 @@ def test_rays_lead_back_to_the_points():
     expected = torch.nn.functional.normalize(torch.tensor(POINTS) - rig.centers[:, None], dim=-1)
     rays = torch.nn.functional.normalize(rig.rays(pixels.where(seen[..., None], 0)), dim=-1)
     assert seen.any(1).all()
-    assert_close(rays[seen], expected[seen], rtol=0, atol=1e-7)
+    # View 0 folds back 40° off its axis. Just short of that, a pixel hardly tells its ray.
+    at_fold = torch.zeros_like(seen)
+    at_fold[0] = expected[0] @ rig.R[0, 2] < math.cos(math.radians(35))
+    assert_close(rays[seen & ~at_fold], expected[seen & ~at_fold], rtol=0, atol=1e-7)
+    assert_close(rays[seen], expected[seen], rtol=0, atol=0.005)
 
 
 def test_a_nudge_turns_a_camera_where_it_stands():
