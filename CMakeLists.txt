@@ -30,9 +30,11 @@ if(CVCS_FAST_CUDA AND CMAKE_CUDA_COMPILER)
   enable_language(CUDA)
 endif()
 
-pybind11_add_module(_C NO_EXTRAS csrc/bindings.cpp csrc/cpu/runtime.cpp)
+pybind11_add_module(_C NO_EXTRAS csrc/bindings.cpp csrc/cpu/runtime.cpp csrc/render/bindings.cpp
+                                 csrc/render/rays.cpp csrc/render/spread.cpp)
 target_compile_definitions(_C PRIVATE CVCS_WITH_CPU)
-set_source_files_properties(csrc/bindings.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(csrc/bindings.cpp csrc/render/bindings.cpp
+                            PROPERTIES COMPILE_OPTIONS -O1)
 if(OpenMP_CXX_FOUND)
   target_link_libraries(_C PRIVATE OpenMP::OpenMP_CXX)
 endif()
@@ -40,7 +42,7 @@ endif()
 # Multiplies and adds are never fused behind our back, here or in CUDA: the forward and backward
 # kernels must agree to the last bit on which cells a camera sees.
 function(add_cpu_kernels isa)
-  add_library(cpu_${isa} OBJECT csrc/cpu/kernels.cpp)
+  add_library(cpu_${isa} OBJECT csrc/cpu/kernels.cpp csrc/render/renderer.cpp)
   target_compile_definitions(cpu_${isa} PRIVATE CVCS_ISA=${isa})
   target_compile_options(cpu_${isa} PRIVATE -O2 -fopenmp-simd -ffp-contract=off
                                             -fno-math-errno -fno-trapping-math ${ARGN})

@@ -1,5 +1,7 @@
 // The extension module. It includes no torch header, so one build serves every torch version:
 // tensors arrive as addresses, and the caller keeps them alive.
+#include "render/bindings.h"
+
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
@@ -101,9 +103,11 @@ void bind_kernels(py::module_& module, const Kernels kernels) {
 }
 
 #ifdef CVCS_WITH_CPU
-py::module_ bind_cpu(py::module_& parent, const char* name, const cpu::CpuKernels kernels) {
+py::module_ bind_cpu(py::module_& parent, const char* name, const cpu::CpuKernels kernels,
+                     const render::Renderer& renderer) {
   py::module_ module = parent.def_submodule(name);
   bind_kernels(module, kernels);
+  render::bind(module, renderer);
   module.def("prefer_huge_pages",
              [](Address data, size_t bytes) { cpu::prefer_huge_pages(at(data), bytes); });
   module.def(
@@ -121,13 +125,14 @@ py::dict bind_instruction_sets(py::module_& module) {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl")) {
-    sets["avx512"] = bind_cpu(module, "avx512", cpu::avx512::kKernels);
+    sets["avx512"] = bind_cpu(module, "avx512", cpu::avx512::kKernels, render::avx512::kRenderer);
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {  // these imply F16C
-    sets["avx2"] = bind_cpu(module, "avx2", cpu::avx2::kKernels);
+    sets["avx2"] = bind_cpu(module, "avx2", cpu::avx2::kKernels, render::avx2::kRenderer);
   }
 #endif
-  sets["baseline"] = bind_cpu(module, "baseline", cpu::baseline::kKernels);
+  sets["baseline"] =
+      bind_cpu(module, "baseline", cpu::baseline::kKernels, render::baseline::kRenderer);
   return sets;
 }
 #endif

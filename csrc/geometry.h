@@ -32,6 +32,14 @@ struct View {
   bool kept;  // by the view mask
 };
 
+template <class Real>
+CVCS_KERNEL_INLINE void read_lens(const double* camera, View<Real>& view) {
+  for (int term = 0; term < 8; ++term) view.distortion[term] = Real(camera[kDistortion + term]);
+  view.fold = Real(camera[kFold]);
+  const double lens = camera[kLens];
+  view.lens = lens == 1 ? Lens::Fisheye : lens == 2 ? Lens::Tsai : Lens::OpenCV;
+}
+
 // Composed in double: map coordinates in the millions cancel here, before any rounding to float.
 template <class Real>
 CVCS_KERNEL_INLINE void compose_camera(const Problem& problem, const Layer& layer, int index,
@@ -59,10 +67,7 @@ CVCS_KERNEL_INLINE void compose_camera(const Problem& problem, const Layer& laye
     view.to_image[axis][1] = Real(k[1] * per_pixel);
     view.to_image[axis][2] = Real((k[2] + 0.5) * per_pixel);
   }
-  for (int term = 0; term < 8; ++term) view.distortion[term] = Real(camera[kDistortion + term]);
-  view.fold = Real(camera[kFold]);
-  const double lens = camera[kLens];
-  view.lens = lens == 1 ? Lens::Fisheye : lens == 2 ? Lens::Tsai : Lens::OpenCV;
+  read_lens(camera, view);
 }
 
 // The inverse of the homography `m`, scaled so that an affine one divides by exactly ±1.
@@ -133,6 +138,20 @@ CVCS_KERNEL_INLINE Real tsai_gain(const Real* k, Real s) {
   return 3 / (2 + h);
 }
 
+// Moves the ideal point (x, y), for which s = x² + y², to where the lens puts it.
+template <class Real>
+CVCS_KERNEL_INLINE void distort(const Real* k, Lens lens, Real s, Real& x, Real& y) {
+  if (lens == Lens::OpenCV) {
+    const Real gain = opencv_gain(k, s) + 2 * (k[2] * y + k[3] * x);
+    x = x * gain + k[3] * s;
+    y = y * gain + k[2] * s;
+  } else {
+    const Real gain = lens == Lens::Fisheye ? fisheye_gain(k, s) : tsai_gain(k, s);
+    x *= gain;
+    y *= gain;
+  }
+}
+
 // Where a camera sees a cell, if it does. Each test fails on NaN, so a position that is seen is
 // safe to sample. No branch depends on the cell, so loops over cells vectorise.
 template <class Real>
@@ -143,16 +162,7 @@ CVCS_KERNEL_INLINE Position<Real> project(const View<Real>& view, Lens lens, Rea
   Real y = camera_axis(view, 1, row, column) * per_depth;
   const Real s = x * x + y * y;
 
-  const Real* k = view.distortion;
-  if (lens == Lens::OpenCV) {
-    const Real gain = opencv_gain(k, s) + 2 * (k[2] * y + k[3] * x);
-    x = x * gain + k[3] * s;
-    y = y * gain + k[2] * s;
-  } else {
-    const Real gain = lens == Lens::Fisheye ? fisheye_gain(k, s) : tsai_gain(k, s);
-    x *= gain;
-    y *= gain;
-  }
+  distort(view.distortion, lens, s, x, y);
   const Real across = view.to_image[0][0] * x + view.to_image[0][1] * y + view.to_image[0][2];
   const Real down = view.to_image[1][0] * x + view.to_image[1][1] * y + view.to_image[1][2];
   const bool in_image = (across >= 0) & (across < 1) & (down >= 0) & (down < 1);
