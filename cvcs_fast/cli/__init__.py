@@ -4,14 +4,14 @@ import argparse
 from collections.abc import Sequence
 
 from .. import __version__
-from . import bench, info
+from . import bench, info, synth
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="cvcs-fast", description="Fast multi-view fusion.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, dest="command")
-    for name, module in ("info", info), ("bench", bench):
+    for name, module in ("info", info), ("bench", bench), ("synth", synth):
         module.configure(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     options = parser.parse_args(arguments)
     try:

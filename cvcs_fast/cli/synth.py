@@ -1,0 +1,84 @@
+"""Write generated crowd scenes, with calibration and labels."""
+
+import argparse
+import dataclasses
+import re
+import sys
+import time
+from pathlib import Path
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", required=True, type=Path, metavar="DIR", help="a new or empty folder")
+    add("--preset", default="varied", help="varied (the default), paper or tiny")
+    add("--scenes", type=int, metavar="N", help="of which 8 in 31 go to test; default: 8, paper 31")
+    add("--seed", type=int, default=0, metavar="N", help="default: 0")
+    add("--frames", type=int, metavar="N", help="in each scene")
+    add("--cameras", metavar="N[-M]", help="in each scene, such as 8 or 4-12")
+    add("--people", metavar="N[-M]", help="in each frame, such as 50 or 0-200")
+    add("--size", metavar="WxH", help="of the pictures, such as 640x360")
+    add("--workers", type=int, metavar="N", help="default: one for each core")
+    parser.set_defaults(run=run)
+
+
+def _parse_range(name: str, text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+)(?:-(\d+))?", text)):
+        raise ValueError(f"--{name} must be a number or a range such as 4-12, got {text!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _parse_size(text: str | None) -> tuple[int, int] | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+)[xX×](\d+)", text)):
+        raise ValueError(f"--size must be WIDTHxHEIGHT, such as 640x360, got {text!r}")
+    return int(match[2]), int(match[1])
+
+
+class _Progress:
+    """Rewrites one line on a terminal; to a log, it adds a line now and then."""
+
+    def __init__(self) -> None:
+        self.start = self.shown = time.monotonic()
+        self.interval, self.end = (0.5, "\r") if sys.stderr.isatty() else (10, "\n")
+
+    def __call__(self, share: float) -> None:
+        now = time.monotonic()
+        if now - self.shown >= self.interval:
+            self.shown = now
+            minutes, seconds = divmod(round((now - self.start) * (1 - share) / share), 60)
+            line = f"{share:4.0%} done, {minutes}:{seconds:02} to go   "
+            print(line, end=self.end, file=sys.stderr, flush=True)
+
+
+def run(options: argparse.Namespace) -> None:
+    from ..data.synth import PRESETS, split_counts, write_scenes
+
+    if options.preset not in PRESETS:
+        raise ValueError(f"--preset must be one of {', '.join(PRESETS)}, got {options.preset!r}")
+    changes = {
+        "scenes": options.scenes,
+        "frames": options.frames,
+        "cameras": _parse_range("cameras", options.cameras),
+        "people": _parse_range("people", options.people),
+        "size": _parse_size(options.size),
+    }
+    given = {name: value for name, value in changes.items() if value is not None}
+    settings, progress = dataclasses.replace(PRESETS[options.preset], **given), _Progress()
+    try:
+        written = write_scenes(options.out, settings, options.seed, options.workers, progress)
+    except OSError as error:
+        raise RuntimeError(f"cannot write to {options.out}: {error.strerror}") from error
+    except KeyboardInterrupt:
+        print(f"\ninterrupted; the scenes that are in {options.out} are whole", file=sys.stderr)
+        sys.exit(130)
+
+    (height, width), counts = settings.size, split_counts(settings.scenes)
+    print(
+        f"wrote {written.images:,} images of {width}x{height} in "
+        f"{time.monotonic() - progress.start:.0f} s; scenes: {counts['train']} to train and "
+        f"{counts['test']} to test, such as {written.files[0]}"
+    )

@@ -1,0 +1,88 @@
+"""Dressed, posed people, as solids to draw and as points to label."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from . import shapes
+from .crowd import Moment
+from .dice import Dice
+from .palette import BLACK
+from .render import SIGHTLINES
+from .shapes import Array, rotate
+from .skeleton import Joint, make_builds, pose
+from .wardrobe import dress
+
+# What is looked for to tell whether someone shows: points between two joints, from head to shins.
+_MARKS = [
+    *((Joint.CHIN, Joint.CROWN, share) for share in (0.9, 0.6, 0.3)),
+    *((Joint.PELVIS, Joint.COLLAR, share) for share in (1, 0.7, 0.35)),
+    *((Joint.SHOULDER + side, Joint.ELBOW + side, share) for share in (0, 0.8) for side in (0, 1)),
+    *((Joint.HIP + side, Joint.KNEE + side, share) for share in (0.1, 0.7) for side in (0, 1)),
+    *((Joint.KNEE + side, Joint.ANKLE + side, 0.5) for side in (0, 1)),
+]
+assert len(_MARKS) == SIGHTLINES
+
+
+class Posed(NamedTuple):
+    solids: Array  # [S, SOLID_COLUMNS]
+    shade: Array  # [N, DECAL_COLUMNS]: the dim ground under each
+    heads: Array  # [N, 3]: their centres
+    marks: Array  # [N, SIGHTLINES, 3]
+
+
+class Figures:
+    def __init__(self, dice: Dice, count: int, weather: str) -> None:
+        rng = dice.arrays()
+        self.builds = make_builds(rng, count)
+        parts = dress(rng, self.builds, weather)
+        scale = self.builds.scale
+        self.radii = (0.08 + 0.16 * self.builds.girth) * scale  # of the ground that each takes
+        look = shapes.material(BLACK, mottle=0)
+        opacity = dice.uniform(0.1, 0.45)
+        self.shade = np.float32(shapes.decal((0, 0, 0), (0.6, 0.6), look, 1, 0, 0.6, 0, opacity))
+
+        rows = np.zeros((len(parts), count, shapes.SOLID_COLUMNS), np.float32)
+        numbers = np.zeros((len(parts), 7, count), np.float32)  # span, half size and shift
+        worn = np.zeros((len(parts), count), bool)
+        for index, part in enumerate(parts):
+            rows[index, :, shapes.IS_BOX], rows[index, :, shapes.PROFILE] = (
+                part.is_box,
+                part.profile,
+            )
+            rows[index, :, shapes.MATERIAL], worn[index] = part.material, part.worn
+            for column, value in enumerate((*part.span, *part.half_size, *part.shift)):
+                numbers[index, column] = value
+        numbers[:, 2:] *= scale
+
+        # From here on, one row for each part that is worn.
+        kind, self.owners = worn.nonzero()
+        self.rows, values = rows[worn], numbers[kind, :, self.owners]
+        self.spans, self.rows[:, shapes.HALF_SIZE], self.shifts = np.split(values, [2, 4], -1)
+        self.joints = np.array([part.joints for part in parts])[kind]
+
+    def pose(self, moment: Moment) -> Posed:
+        joints, turns = pose(self.builds, moment)
+        headings = moment.headings.astype(np.float32)
+        joints = rotate(joints, headings[:, None])
+        joints[..., :2] += moment.places[:, None]
+
+        slots = np.full(len(self.radii), -1)
+        slots[moment.who] = np.arange(len(moment.who))
+        present = np.flatnonzero(slots[self.owners] >= 0)
+        person, (first, second) = slots[self.owners[present]], self.joints[present].T
+        solids, spans = self.rows[present], self.spans[present]
+        solids[:, shapes.HEADING] = headings[person] + turns[person] * (first == Joint.CHIN)
+        start = joints[person, first]
+        bone = joints[person, second] - start
+        start += rotate(self.shifts[present], solids[:, shapes.HEADING])
+        solids[:, shapes.BASE] = start + bone * spans[:, :1]
+        solids[:, shapes.TOP] = start + bone * spans[:, 1:]
+
+        shade = np.tile(self.shade, (len(joints), 1))
+        shade[:, :2] = moment.places
+        first, second, shares = zip(*_MARKS, strict=True)
+        marks = (
+            joints[:, first] + (joints[:, second] - joints[:, first]) * np.float32(shares)[:, None]
+        )
+        return Posed(solids, shade, joints[:, [Joint.CHIN, Joint.CROWN]].mean(1), marks)
