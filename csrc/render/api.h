@@ -37,7 +37,7 @@ struct Light {
 
 struct Look {
   Point gain;
-  float saturation, contrast, vignette, blur, noise, flakes, flake_length, flake_slant;
+  float saturation, contrast, vignette, flare, blur, noise, flakes, flake_length, flake_slant;
 };
 
 template <class Row>

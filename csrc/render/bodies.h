@@ -165,8 +165,8 @@ struct Body {
     const Points n{p.x, p.y, -(c[1] / 2 + c[2] * p.z)};
     const Floats facing = is_box ? all(1) : dot(n, d) * dot(n, d) / (dot(n, n) * dot(d, d));
     const Points at = (metres + box.center) * (1 / m.grain);
-    const Floats leaves = scramble(cell_key(round_down(at.x * 3), round_down(at.y * 3)) +
-                                   Bits(truncated(at.z * 3)) * kStrideZ);
+    const Floats leaves = scramble(cell_key(round_down(at.x * 4), round_down(at.y * 4)) +
+                                   Bits(truncated(at.z * 4)) * kStrideZ);
     return noise(at) + 0.4f * leaves < 1.6f * m.holes - 0.9f + 1.2f * saturate(1 - 2 * facing);
   }
 };

@@ -21,7 +21,8 @@ class Film {
   CVCS_INLINE void expose(int left, int top, Floats x, Floats y, const Points& radiance) {
     const Look& look = shot_.look;
     x = x * (2.f / shot_.width) - 1, y = y * (2.f / shot_.height) - 1;
-    const Points light = radiance * look.gain * (1 - look.vignette / 2 * (x * x + y * y));
+    const Points light =
+        radiance * look.gain * (1 - look.vignette / 2 * (x * x + y * y)) + look.flare;
     Points color{root(light.x), root(light.y), root(light.z)};
     const Floats grey = dot(color, Point{0.3f, 0.55f, 0.15f});
     color = (color - grey) * look.saturation + grey;

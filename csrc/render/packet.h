@@ -152,13 +152,14 @@ class Packet {
 
   CVCS_INLINE Floats sunlit_ground(const Items& shadows) {
     if (shadows.empty()) return all(1);
+    // The two samples look at opposite parts of the sun, which softens the edges.
+    const Bits key = Bits(direction_.x) * kStrideX + Bits(direction_.y) * kStrideY;
+    const Points aside{scramble(key), scramble(key * kStrideZ), {}};
+    const float penumbra = world_.light.penumbra;
     Floats total{};
     for (int s = 0; s < kShadowSamples; ++s) {
       const Points ray = sample(s), at = eye_ + ray * distance_to_ground(ray);
-      // Each sample looks at another part of the sun, which softens the edges.
-      const Bits key = Bits(at.x) * kStrideX + Bits(at.y) * kStrideY;
-      const Points aside{scramble(key), scramble(key * kStrideZ), {}};
-      const Points to_sun = unit(world_.light.to_sun + aside * world_.light.penumbra);
+      const Points to_sun = unit(world_.light.to_sun + aside * (s ? penumbra : -penumbra));
       Floats lit = all(1.f / kShadowSamples);
       for (const Item& item : shadows) {
         lit = stage_.bodies[item.index].hit(at, to_sun) < kFar ? 0 : lit;

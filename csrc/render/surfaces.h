@@ -80,7 +80,8 @@ CVCS_INLINE Points paint_body(const Body& body, const Points& p, const Points& n
   const Points at = (metres + m.color * 97.f) * (1 / m.grain);
   const Floats coarse = sharpness(m.grain, footprint), fine = sharpness(m.grain / 3, footprint);
   if (any_positive(coarse)) spot.coarse = coarse * noise(at);
-  if (any_positive(fine)) spot.fine = fine * noise(vec3(at.x + at.z, at.y - at.z, at.z) * 2.7f);
+  if (any_positive(fine))
+    spot.fine = fine * noise(vec3(at.x + at.y, at.y - at.x, 1.4f * at.z) * 2.2f);
   return paint(m, spot, lit_window);
 }
 
@@ -112,7 +113,8 @@ CVCS_INLINE void weather_ground(Floats x, Floats y, Floats footprint, Spot& spot
     return strength * noise(x * cosine + y * sine, y * cosine - x * sine);
   };
   spot.coarse = 0.6f * octave(6.1f, 0.8f, 0.6f) + 0.45f * octave(1.4f, 0.28f, 0.96f);
-  spot.fine = 0.5f * octave(0.33f, 0.92f, -0.38f) + 0.7f * octave(0.07f, 0.6f, 0.8f);
+  spot.fine = 0.5f * octave(0.33f, 0.92f, -0.38f) + 0.6f * octave(0.08f, 0.6f, 0.8f) +
+              0.6f * octave(0.021f, 0.96f, 0.28f);
 }
 
 }  // namespace cvcs::render::CVCS_ISA

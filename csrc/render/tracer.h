@@ -30,6 +30,14 @@ class Tracer {
     Items items[kBlocks][kLayers];
   };
 
+  // Radians from a tile's middle to its outermost sample, or a little more.
+  static float tile_spread(const RayPatch& patch) {
+    const Point rising = patch.per_column + patch.per_row,
+                falling = patch.per_column - patch.per_row;
+    const float diagonal = most(dot(rising, rising), dot(falling, falling));
+    return kTile / 2 * sqrtf(diagonal / dot(patch.direction, patch.direction));
+  }
+
   // The blocks from (left, top) on, each `side` pixels wide.
   void split(int left, int top, int side, const Items* items, int level) {
     RayPatch patches[kBlocks];
@@ -47,7 +55,8 @@ class Tracer {
       const RayPatch& patch = patches[block] =
           rays_.at(middle(x, shot_.width), middle(y, shot_.height));
       set_lane(axes[block / kLanes], block % kLanes, patch.direction);
-      spreads[block / kLanes][block % kLanes] = rays_.steepest * side * 0.75f;
+      spreads[block / kLanes][block % kLanes] =
+          level ? rays_.steepest * side * 0.75f : tile_spread(patch);
     }
     for (Points& axis : axes) axis = unit(axis);
 

@@ -43,7 +43,8 @@ class _Progress:
 
     def __init__(self) -> None:
         self.start = self.shown = time.monotonic()
-        self.interval, self.end = (0.5, "\r") if sys.stderr.isatty() else (10, "\n")
+        self.interval = 0.5 if sys.stderr.isatty() else 10.0
+        self.end = "\r" if sys.stderr.isatty() else "\n"
 
     def __call__(self, share: float) -> None:
         now = time.monotonic()

@@ -69,7 +69,7 @@ def _formation(dice: Dice, kind: str, size: int, gap: float) -> list[tuple[float
 
 
 def _form_groups(dice: Dice, layout: Layout, count: int) -> tuple[Array, Array]:
-    """Groups [G, 6] as in `_Group`, and members [N, 4]: the group's number, then as in `_formation`."""
+    """Groups [G, 6] as in `_Group`, and members [N, 4]: a group's number, and a place in it."""
     _, _, x_max, y_max = layout.grounds
     often = {"stroll": 3, "commute": 3, "march": 3, "talk": 1.5, "queue": 0.2, "audience": 0.2}
     kinds = {kind: weight * dice.random() ** 3 + 1e-3 for kind, weight in often.items()}
@@ -106,7 +106,7 @@ def _form_groups(dice: Dice, layout: Layout, count: int) -> tuple[Array, Array]:
 
 
 def _free_run(layout: Layout, starts: Array, toward: Array) -> tuple[Array, NDArray[np.bool_]]:
-    """How far one can walk from `starts` [G, 2], and whether that ends at the edge of the grounds."""
+    """How far one can walk from `starts` [G, 2], and whether that is to the grounds' edge."""
     to_edge = (layout.grounds[2:] - starts * np.sign(toward)) / np.abs(toward).clip(1e-9)
     to_edge = to_edge.min(-1).clip(0)
     barriers = layout.obstacles[layout.obstacles[:, 2] >= SLIM]

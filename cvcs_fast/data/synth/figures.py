@@ -40,7 +40,9 @@ class Figures:
         self.radii = (0.08 + 0.16 * self.builds.girth) * scale  # of the ground that each takes
         look = shapes.material(BLACK, mottle=0)
         opacity = dice.uniform(0.1, 0.45)
-        self.shade = np.float32(shapes.decal((0, 0, 0), (0.6, 0.6), look, 1, 0, 0.6, 0, opacity))
+        self.shade = shapes.decal(
+            (0, 0, 0), (0.6, 0.6), look, rounding=1, feather=0.6, opacity=opacity
+        )
 
         rows = np.zeros((len(parts), count, shapes.SOLID_COLUMNS), np.float32)
         numbers = np.zeros((len(parts), 7, count), np.float32)  # span, half size and shift
@@ -79,10 +81,10 @@ class Figures:
         solids[:, shapes.BASE] = start + bone * spans[:, :1]
         solids[:, shapes.TOP] = start + bone * spans[:, 1:]
 
-        shade = np.tile(self.shade, (len(joints), 1))
+        shade = np.tile(np.array(self.shade, np.float32), (len(joints), 1))
         shade[:, :2] = moment.places
         first, second, shares = zip(*_MARKS, strict=True)
         marks = (
-            joints[:, first] + (joints[:, second] - joints[:, first]) * np.float32(shares)[:, None]
+            joints[:, first] + (joints[:, second] - joints[:, first]) * np.array(shares)[:, None]
         )
         return Posed(solids, shade, joints[:, [Joint.CHIN, Joint.CROWN]].mean(1), marks)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 
 from . import palette
 from .dice import Dice
@@ -200,10 +201,14 @@ def hoop(dice: Dice) -> Model:
 def bicycle(dice: Dice) -> Model:
     """Or, with a body, a scooter."""
     frame, dark, motor = painted(dice), material(BLACK), dice.chance(0.35)
-    wheel = dark if motor else material(BLACK, None, Pattern.BARS, (0.11, 0.11), (0.8, 0.8))
-    solids = [rod((x, -0.02, 0.32), (x, 0.02, 0.32), 0.32, wheel) for x in (-0.52, 0.52)]
+    solids, tyre = [], 0.06 if motor else 0.025
+    for hub in -0.52, 0.52:
+        rim = [
+            (hub + 0.32 * math.cos(i * 0.7), 0, 0.32 + 0.32 * math.sin(i * 0.7)) for i in range(10)
+        ]
+        solids += [rod(start, end, tyre, dark) for start, end in pairwise(rim)]
     joints = [(-0.52, 0, 0.32), (-0.22, 0, 0.88), (-0.05, 0, 0.3), (0.38, 0, 0.95), (0.52, 0, 0.32)]
-    solids += [rod(joints[i], joints[i + 1], 0.022, frame) for i in range(4)]
+    solids += [rod(start, end, 0.022, frame) for start, end in pairwise(joints)]
     solids.append(rod((0.38, -0.28, 1), (0.38, 0.28, 1), 0.02, dark))
     solids.append(rod((-0.38, 0, 0.9), (-0.1, 0, 0.9), 0.06, dark, BALL))
     if motor:

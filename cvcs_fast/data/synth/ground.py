@@ -129,6 +129,10 @@ def paint_ground(
 
     base = dice.pick(surfaces)
     decals = [decal((0, 0, grain), (ENDLESS, ENDLESS), base(dice))]
+    for _ in range(dice.randint(3, 8)):  # lawns and yards further off
+        plot = Way(0, 0, grain, 0).place(dice.around(3 * reach), dice.choice([-2, 2]) * reach)
+        sides = reach * dice.uniform(0.5, 3), reach * dice.uniform(0.5, 2)
+        decals.append(decal(plot, sides, dice.pick(surfaces)(dice), dice.choice([0, 0.3])))
     for _ in range(dice.randint(0, 5)):
         place, rounding = somewhere(), dice.choice([0, 0.3, 1])
         sides = reach * dice.uniform(0.2, 1.2), reach * dice.uniform(0.2, 0.8)

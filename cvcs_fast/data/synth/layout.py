@@ -11,7 +11,7 @@ from .buildings import building
 from .dice import Dice
 from .furniture import FURNITURE, Maker, street_lamp, vehicle
 from .ground import Way, paint_ground
-from .plants import PLANTS, TREES, far_trees
+from .plants import PLANTS, TREES, far_trees, hill
 from .settings import Settings
 from .shapes import BASE, HEADING, SOLID_COLUMNS, TOP, Array, Model, Point, Row, as_rows, rotate
 
@@ -140,6 +140,11 @@ def _skyline(dice: Dice, plan: _Plan, nearest: float) -> None:
     for _ in range(dice.randint(30, 90)):
         x, y, heading = Way(0, 0, dice.angle(), 0).place(0, nearest * dice.scale(1, 2.5))
         plan.add(dice.choice(models), (x, y, heading + dice.around(0.8)))
+    hills = [hill(dice) for _ in range(3)]
+    for side in range(dice.choice([0, 10, 10, 10])):
+        plan.add(
+            dice.choice(hills), Way(0, 0, side * math.tau / 10, 0).place(0, 150 + nearest + side)
+        )
 
 
 def lay_out(dice: Dice, settings: Settings, people: int, weather: str) -> Layout:
@@ -166,8 +171,8 @@ def lay_out(dice: Dice, settings: Settings, people: int, weather: str) -> Layout
     if weather == "night":
         _scatter(dice, plan, street_lamp, near, 6)
     for kinds, reach, batches, batch in (
-        (FURNITURE, near, 3 + (x + y) / 5, 5),
-        (FURNITURE, half, 8 + sum(half) / 8, 9),
+        (FURNITURE, near, 2 + (x + y) / 3, 5),
+        (FURNITURE, half, 9 + sum(half) / 6, 9),
         (PLANTS, half, dice.uniform(0, 7), 6),
         ({**TREES, vehicle: 4}, beyond, 6, 10),
     ):

@@ -4,7 +4,7 @@ import math
 
 from .dice import Dice
 from .furniture import Maker, painted
-from .palette import FOLIAGE, STONE, shade
+from .palette import FOLIAGE, STONE, WALL, shade
 from .shapes import BALL, CONE, Model, Pattern, Row, block, material, post, rod
 
 TAPERED = 1, 0.7, 0.35
@@ -91,6 +91,15 @@ def far_trees(dice: Dice) -> Model:
             post(x, dice.around(3), -1, dice.uniform(6, 17), dice.uniform(4, 6), leaves, profile)
         )
     return Model(solids, 6, 18)
+
+
+def hill(dice: Dice) -> Model:
+    """Wooded, or dotted with houses; it closes the horizon."""
+    woods, houses = dice.vary(dice.pick(FOLIAGE)), dice.vary(dice.pick(WALL))
+    fill, grain = (dice.uniform(0, 0.45), 0.1), dice.scale(1.5, 5)
+    look = material(woods, houses, Pattern.BLOTCHES, fill=fill, mottle=0.6, grain=grain)
+    height = dice.scale(6, 40)
+    return Model([block(0, 25, 0, height, (260, 50), look, (dice.uniform(0.3, 0.8), 0.1))], 25, 260)
 
 
 TREES: dict[Maker, float] = {leafy_tree: 4, bare_tree: 2, conifer: 1.5}

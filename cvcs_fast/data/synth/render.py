@@ -10,10 +10,41 @@ from ...geometry import Cameras
 from ...ops.backends.native import load_extension
 from ..area import Area
 from ..scene import Image
-from .shapes import Array
-from .weather import Light, Look
+from .dice import Color
+from .shapes import Array, Point
 
 SIGHTLINES = 16
+
+
+class Light(NamedTuple):
+    """Colours here are linear: 1 on a surface shows its material's own colour."""
+
+    to_sun: Point  # a unit vector
+    sun: Color
+    ambient: Color
+    zenith: Color
+    horizon: Color  # also the fog's
+    penumbra: float  # radians
+    clouds: float  # the share of the sky
+    fog: float  # per metre
+    night: float  # how brightly windows shine
+
+
+class Look(NamedTuple):
+    """The defaults change nothing."""
+
+    gain: Color = (1, 1, 1)  # exposure and white balance
+    saturation: float = 1
+    contrast: float = 0  # from -1 to 1
+    vignette: float = 0  # the share of light that the corners lose
+    flare: float = 0  # stray light, which lifts the blacks
+    blur: float = 0  # the weight of a pixel's four neighbours; below 0 it sharpens
+    noise: float = 0  # its deviation, in levels out of 255
+    flakes: float = 0  # the share of pixels with falling rain or snow
+    flake_length: float = 1  # pixels
+    flake_slant: float = 0
+
+
 PLAIN_LOOK = Look()
 
 

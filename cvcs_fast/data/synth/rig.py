@@ -12,7 +12,7 @@ from .render import SIGHTLINES, count_clear
 from .settings import Settings
 from .shapes import Array, directions, rotate
 
-_CLEAR_ENOUGH = 11  # of SIGHTLINES
+_CLEAR_ENOUGH = 12  # of SIGHTLINES
 _ATTEMPTS = 8
 
 
@@ -44,14 +44,20 @@ def _propose(
 
 
 def _clearness(rng: np.random.Generator, layout: Layout, poses: _Poses) -> Array:
-    """How many of some points that fill each view of the area are not behind scenery."""
+    """How many of some points that fill each view of the area are not behind scenery.
+
+    Anything right in front of the lens counts against it too.
+    """
     sight = poses.targets - poses.eyes
     reach = np.linalg.norm(sight, axis=-1) * np.tan(poses.half_angles)
     fan = np.zeros((len(reach), SIGHTLINES, 3))
     fan[..., :2] = rng.uniform(-0.8, 0.8, (len(reach), SIGHTLINES, 2)) * reach[:, None, None]
     points = poses.targets[:, None] + rotate(fan, np.arctan2(sight[:, 1:2], sight[:, :1]))
     points[..., :2] = points[..., :2].clip(layout.area[:2], layout.area[2:])
-    return count_clear(layout.solids, poses.eyes, points).astype(float)
+    ahead = sight / np.linalg.norm(sight, axis=-1, keepdims=True)
+    close = (poses.eyes + 2.5 * ahead)[:, None] + rng.uniform(-1.5, 1.5, fan.shape)
+    far, near = count_clear(layout.solids, poses.eyes, np.stack([points, close])).astype(float)
+    return far - 2 * (SIGHTLINES - near)
 
 
 def _place(dice: Dice, rng: np.random.Generator, settings: Settings, layout: Layout) -> _Poses:
@@ -63,7 +69,7 @@ def _place(dice: Dice, rng: np.random.Generator, settings: Settings, layout: Lay
         usual * dice.scale(0.75, 1.35) if dice.chance(0.7) else dice.scale(lowest, highest)
         for _ in range(count)
     ]
-    heights = np.clip(drawn, lowest, highest)
+    heights = np.clip(drawn, lowest * rng.uniform(1, 1.25, count), highest)
     best = _propose(rng, settings, layout, heights)
     scores = _clearness(rng, layout, best)
     for _ in range(_ATTEMPTS):

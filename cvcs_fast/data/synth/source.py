@@ -19,11 +19,11 @@ from .crowd import Crowd, choose_size
 from .dice import Dice
 from .figures import Figures, Posed
 from .layout import Layout, lay_out
-from .render import World, count_clear, draw
+from .render import Light, World, count_clear, draw
 from .rig import make_rig
 from .settings import Settings, as_settings, require_number
 from .shapes import Array
-from .weather import Light, choose_weather, light_lamps, make_light, make_look
+from .weather import choose_weather, light_lamps, make_light, make_look
 
 SPLITS = ("train", "test")
 _LEAST_MARKS = 3  # of a person's 16 must show; the head alone has three

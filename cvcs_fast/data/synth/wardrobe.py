@@ -49,8 +49,10 @@ class _Tailor:
         ]
         steps = np.cumsum(weights)
         chosen = colors[steps.searchsorted(self.uniform(0, steps[-1]))]
+        faded = self.uniform(0, 5 * hue)[:, None]
+        chosen += faded * (chosen.mean(-1, keepdims=True) - chosen)
         variation = self.rng.uniform(1 - hue, 1 + hue, (self.count, 3))
-        return (chosen * variation * self.uniform(0.8, 1.15)[:, None]).clip(0, 0.95)
+        return (chosen * variation * self.uniform(0.8, 1.2)[:, None]).clip(0, 0.95)
 
     def material(self, colors: Array, mottle: Number, grain: Number) -> Array:
         rows = self.plain.copy()
@@ -61,8 +63,8 @@ class _Tailor:
     def cloth(self, denim: float = 0.05, patterned: float = 0) -> Array:
         bright = (1 - self.drab) * (1 - denim) ** 2
         colors = self.colors((DRAB, self.drab), (BRIGHT, bright), (DENIM, denim))
-        creases = self.uniform(0.05, 0.2) + 0.025 / (colors.mean(-1) + 0.03)
-        rows = self.material(colors, creases, self.uniform(0.06, 0.18))
+        creases = self.uniform(0.4, 1.3) * (0.1 + 0.05 / (colors.mean(-1) + 0.03))
+        rows = self.material(colors, creases, self.uniform(0.07, 0.22))
         if patterned:  # stripes, checks and prints
             kinds = self.rng.choice([Pattern.CELLS, Pattern.CELLS, Pattern.BLOTCHES], self.count)
             rows[:, shapes.PATTERN] = kinds * self.some(patterned)
@@ -88,10 +90,12 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
     coat, bare_legs = padded & some(0.35), some(0.45 * (1 - cold) ** 2)
     skirt = ~coat & some(0.12)
     bulk = girth * np.where(padded, uniform(1.05, 1.25), 1)
-    leg, arm = girth * uniform(0.9, 1.2), bulk * np.where(padded, 1.12, 0.95)
+    leg = girth * np.where(bare_legs | skirt, 0.95, uniform(0.95, 1.3))
+    arm = bulk * np.where(padded, 1.15, 1)
     shins = _either(bare_legs | (skirt & some(0.6)), skin, bottom)
     sleeves = _either(some(0.1), tailor.cloth(), top)
     forearms = _either(~padded & some(0.8 - 0.7 * cold), skin, sleeves)
+    drape = _either(coat | some(0.4), top, tailor.cloth(patterned=0.3))
     shoes = tailor.material(tailor.colors((DRAB, 3), ({palette.WHITE: 1}, 1)), 0.2, 0.05)
 
     front, unzipped = top.copy(), padded & some(0.35)  # a strip of the shirt shows
@@ -103,16 +107,16 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
     limbs = [
         Part(
             (Joint.KNEE, Joint.HIP),
-            (-0.08, 1.12),
-            (0.086 * leg, 0.092 * leg),
-            (0.68, 0.95, 0.95),
-            _either(skirt, shins, bottom),
+            (-0.08, 1.05),
+            (0.08 * leg, 0.09 * leg),
+            (0.76, 0.98, 0.9),
+            _either(skirt, drape, bottom),
         ),
         Part(
             (Joint.ANKLE, Joint.KNEE),
             (-0.03, 1.08),
             (0.06 * leg, 0.066 * leg),
-            (0.72, 0.97, 0.92),
+            (0.82, 0.98, 0.98),
             shins,
         ),
         Part(
@@ -125,10 +129,13 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
         ),
         Part(
             (Joint.ELBOW, Joint.SHOULDER),
-            (-0.1, 1.12),
+            (-0.1, 0.92),
             (0.05 * arm, 0.055 * arm),
-            (0.78, 1, 0.72),
+            (0.8, 0.97, 1),
             sleeves,
+        ),
+        Part(
+            (Joint.ELBOW, Joint.SHOULDER), (0.68, 1.12), (0.052 * arm, 0.057 * arm), BALL, sleeves
         ),
         Part(
             (Joint.WRIST, Joint.ELBOW),
@@ -145,14 +152,13 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
             _either(some(0.25 * cold), shoes, skin),
         ),
     ]
-    trunk, chest = (Joint.PELVIS, Joint.COLLAR), (0.168 * bulk, 0.112 * bulk * girth**0.5)
+    trunk, chest = (Joint.PELVIS, Joint.COLLAR), (0.172 * bulk, 0.12 * bulk * girth**0.5)
     hem = np.where(padded, uniform(-0.18, 0.08), uniform(-0.02, 0.2))
-    drape = _either(coat | some(0.4), top, tailor.cloth(patterned=0.3))
     return [
         *(part for limb in limbs for part in _both_sides(limb)),
         Part(trunk, (-0.2, 0.3), (0.168 * girth, 0.113 * girth), (0.8, 1, 0.8), bottom),
-        Part(trunk, (hem, 0.88), chest, (1.02, 1.03, 0.94), front),
-        Part(trunk, (0.86, 1.03), (0.06 + 0.135 * bulk, 0.94 * chest[1]), (1, 0.8, 0.2), top),
+        Part(trunk, (hem, 0.85), chest, (1.06, 1.04, 0.94), front),
+        Part(trunk, (0.84, 1.05), (0.06 + 0.13 * bulk, 0.95 * chest[1]), (1, 0.78, 0.2), top),
         Part(trunk, (uniform(-1.1, -0.45), 0.25), chest, (1.3, 1.2, 0.98), drape, coat | skirt),
         Part((Joint.COLLAR, Joint.CHIN), (-0.6, 2.2), (0.05, 0.052), TUBE, skin),
         Part(
@@ -171,7 +177,7 @@ def _head(tailor: _Tailor, size: Array, skin: Array, top: Array, cold: float) ->
     some, uniform, joints = tailor.some, tailor.uniform, (Joint.CHIN, Joint.CROWN)
     face = skin.copy()
     face[:, shapes.PATTERN], face[:, shapes.ACCENT] = Pattern.FACE, 0.35 * skin[:, shapes.COLOR]
-    hair = tailor.material(tailor.colors((palette.HAIR, 1), hue=0.05), 0.3, 0.04)
+    hair = tailor.material(tailor.colors((palette.HAIR, 1), hue=0.04), 0.3, 0.04)
     hooded, long = some(0.03 + 0.08 * cold), some(0.3)
     hair, volume = _either(hooded, top, hair), size * np.where(hooded, 1.25, uniform(0.98, 1.15))
     hat, hatted = tailor.cloth(), ~hooded & some(tailor.rng.uniform(0.03, 0.3))
@@ -184,7 +190,7 @@ def _head(tailor: _Tailor, size: Array, skin: Array, top: Array, cold: float) ->
             (0.085 * volume, 0.098 * volume),
             BALL,
             hair,
-            hooded | some(0.95),
+            hooded | long | some(0.93),
             (-0.02 * volume, 0, 0),
         ),
         Part(
@@ -276,7 +282,7 @@ def dress(rng: np.random.Generator, builds: Builds, weather: str) -> list[Part]:
         0.95 if weather in ("rain", "snow") else rng.choice([0.1, 0.5, 0.8, 0.95])
     )  # who has a jacket
     skin = tailor.material(tailor.colors((palette.SKIN, 1), hue=0.03), 0.04, 0.1)
-    top = tailor.cloth(patterned=0.22)
+    top = tailor.cloth(patterned=0.16)
     return [
         *_head(tailor, builds.head_scale, skin, top, cold),
         *_body(tailor, builds.girth, skin, top, cold),

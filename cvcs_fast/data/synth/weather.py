@@ -1,53 +1,30 @@
 """A scene's light, and each camera's way of recording it."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
-from .dice import Color, Dice
+from .dice import Dice
 from .layout import MOST_LAMPS, Layout
 from .palette import shade
+from .render import Light, Look, count_clear
 from .settings import Settings
 from .shapes import Array, Point
 
 _HOW_COMMON = {"sun": 36, "overcast": 34, "dusk": 8, "night": 7, "fog": 4, "rain": 7, "snow": 4}
 
 
-class Light(NamedTuple):
-    """Colours here are linear: 1 on a surface shows its material's own colour."""
-
-    to_sun: Point  # a unit vector
-    sun: Color
-    ambient: Color
-    zenith: Color
-    horizon: Color  # also the fog's
-    penumbra: float  # radians
-    clouds: float  # the share of the sky
-    fog: float  # per metre
-    night: float  # how brightly windows shine
-
-
-class Look(NamedTuple):
-    """The defaults change nothing."""
-
-    gain: Color = (1, 1, 1)  # exposure and white balance
-    saturation: float = 1
-    contrast: float = 0  # from -1 to 1
-    vignette: float = 0  # the share of light that the corners lose
-    blur: float = 0  # the weight of a pixel's four neighbours; below 0 it sharpens
-    noise: float = 0  # its deviation, in levels out of 255
-    flakes: float = 0  # the share of pixels with falling rain or snow
-    flake_length: float = 1  # pixels
-    flake_slant: float = 0
-
-
 def choose_weather(dice: Dice, settings: Settings) -> str:
     return dice.pick({name: _HOW_COMMON[name] for name in settings.weather})
 
 
+def _sunlit_share(layout: Layout, to_sun: Point) -> float:
+    spots = layout.area.lattice(1, 6)[1:-1, 1:-1].reshape(-1, 3).numpy()
+    return float(count_clear(layout.solids, 500 * np.array(to_sun), spots)) / len(spots)
+
+
 def make_light(dice: Dice, weather: str, layout: Layout) -> Light:
-    """Scaled so that open ground gets about 1 by day."""
+    """By day the area gets about 1 on average, as a camera's exposure would see to."""
     azimuth = dice.angle()
     elevation = math.radians(dice.uniform(8, 20) if weather == "dusk" else dice.uniform(18, 75))
     rise, level = math.sin(elevation), math.cos(elevation)
@@ -57,7 +34,7 @@ def make_light(dice: Dice, weather: str, layout: Layout) -> Light:
     penumbra, clouds, fog, night = 0.04, 1.0, dice.scale(1e-4, 1e-3), 0.0
     if weather == "sun" or (weather == "snow" and dice.chance(0.3)):
         direct, ambient = dice.uniform(0.45, 0.85), (0.85, 0.98, 1.25)
-        penumbra, clouds = dice.scale(0.004, 0.02), dice.uniform(0, 0.6)
+        penumbra, clouds = dice.scale(0.003, 0.012), dice.uniform(0, 0.6)
     elif weather == "overcast":
         direct = dice.choice([0, dice.uniform(0.1, 0.35)])
     elif weather == "dusk":
@@ -70,7 +47,9 @@ def make_light(dice: Dice, weather: str, layout: Layout) -> Light:
         thickest = {"fog": 0.9, "rain": 0.25, "snow": 0.35}[weather]  # across the site
         fog = thickest * dice.uniform(0.25, 1) / (max(layout.grounds.extent) + 30)
         horizon = shade(horizon, 0.55)
-    sun, ambient = shade(sun, direct / max(rise, 0.35)), shade(ambient, 1 - direct)
+    exposure = 1 / (1 - 0.8 * direct * (1 - _sunlit_share(layout, to_sun))) if direct else 1
+    sun = shade(sun, exposure * direct / max(rise, 0.35))
+    ambient = shade(ambient, exposure * (1 - direct))
     return Light(to_sun, sun, ambient, zenith, horizon, penumbra, clouds, fog, night)
 
 
@@ -87,14 +66,15 @@ def light_lamps(dice: Dice, weather: str, layout: Layout) -> Array:
 
 
 def make_look(dice: Dice, weather: str) -> Look:
-    exposure, warmth, tint = dice.scale(0.7, 1.6), dice.gauss(0, 0.11), dice.gauss(0, 0.05)
+    exposure, warmth, tint = dice.scale(0.75, 1.8), dice.gauss(0, 0.11), dice.gauss(0, 0.05)
     dark = weather in ("dusk", "night")
     falling = dice.scale(0.004, 0.03) if weather in ("rain", "snow") else 0
     return Look(
         gain=shade((math.exp(warmth), math.exp(tint), math.exp(-warmth)), exposure),
-        saturation=0 if weather == "night" and dice.chance(0.2) else dice.uniform(0.7, 1.3),
-        contrast=dice.uniform(-0.15, 0.5),
+        saturation=0 if weather == "night" and dice.chance(0.2) else dice.uniform(0.6, 1.15),
+        contrast=dice.uniform(-0.15, 0.45),
         vignette=dice.uniform(0, 0.45),
+        flare=dice.scale(0.001, 0.025),
         blur=dice.uniform(-0.25, 0.6),
         noise=dice.scale(1.5, 6) if dark else dice.scale(0.4, 2.5),
         flakes=falling,
