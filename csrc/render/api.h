@@ -1,5 +1,5 @@
 // What Python hands to the renderer of generated scenes: rows of floats, in metres, with z up.
-// cvcs_fast/data/synth/shapes.py and weather.py fill them in, and say what each field means.
+// cvcs_fast/data/synth/shapes.py and render.py fill them in, and say what each field means.
 #pragma once
 
 #include <cstdint>

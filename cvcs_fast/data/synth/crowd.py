@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..area import Area
 from .dice import Dice
 from .layout import SLIM, Layout
 from .render import spread
@@ -39,7 +40,7 @@ def choose_size(dice: Dice, settings: Settings) -> int:
     least, most = settings.people
     if least == 0 and dice.chance(0.03):
         return 0
-    return min(int(dice.scale(least + 6, most + 7)) - 6, most)
+    return min(int(dice.scale(least + 10, most + 11)) - 10, most)
 
 
 def _formation(dice: Dice, kind: str, size: int, gap: float) -> list[tuple[float, float, float]]:
@@ -50,10 +51,8 @@ def _formation(dice: Dice, kind: str, size: int, gap: float) -> list[tuple[float
             (-i * gap, bend * i * i + dice.around(0.15), dice.gauss(0, 0.5)) for i in range(size)
         ]
     if kind == "talk":
-        radius, angles = (
-            gap * (0.4 + 0.1 * size),
-            [math.tau * i / size + dice.around(0.3) for i in range(size)],
-        )
+        radius = gap * (0.4 + 0.1 * size)
+        angles = [math.tau * i / size + dice.around(0.3) for i in range(size)]
         return [(-radius * math.cos(angle), -radius * math.sin(angle), angle) for angle in angles]
     if kind == "audience":
         reach = gap * math.sqrt(size) * 0.35
@@ -76,7 +75,7 @@ def _form_groups(dice: Dice, layout: Layout, count: int) -> tuple[Array, Array]:
     spacing, sociable = dice.uniform(0.5, 1), dice.uniform(0.1, 0.65)
     # Marchers keep together on one way, at one pace.
     route, pace, pause = layout.ways[0], dice.uniform(0.8, 1.6), dice.uniform(0, 0.4)
-    column = count / route.width * dice.scale(0.2, 1.5)
+    column = min(count / route.width * dice.scale(0.2, 1.5), x_max, y_max)
 
     groups: list[_Group] = []
     members: list[tuple[float, ...]] = []
@@ -91,9 +90,7 @@ def _form_groups(dice: Dice, layout: Layout, count: int) -> tuple[Array, Array]:
         place = dice.around(x_max * 0.95), dice.around(y_max * 0.95), dice.angle()
         timing = speed, dice.uniform(0, 0.8), dice.random()
         if kind == "march":
-            place = route.place(
-                dice.around(min(column, x_max, y_max)), dice.around(route.width * 0.45)
-            )
+            place = route.place(dice.around(column), dice.around(route.width * 0.45))
             timing = pace + dice.around(0.04), pause, 0
         elif kind == "commute":
             way = dice.choice(layout.ways)
@@ -124,25 +121,26 @@ class Crowd:
     """
 
     def __init__(self, dice: Dice, layout: Layout, radii: Array, least: int, eyes: Array) -> None:
-        self.grounds, self.radii, rng = layout.grounds, radii, dice.arrays()
+        self.radii, rng = radii, dice.arrays()
+        x, y = layout.grounds.x_max - 0.2, layout.grounds.y_max - 0.2
+        self.bounds = Area(-x, -y, x, y)  # nobody stands right on the edge
         low_cameras = eyes[eyes[:, 2] < 2.6] * (1, 1, 0) + (0, 0, 0.7)
         self.obstacles = np.concatenate([layout.obstacles, low_cameras]).astype(np.float32)
         groups, members = _form_groups(dice, layout, len(radii))
         group = members[:, 0].astype(int)
 
-        anchors = spread(groups[:, :2], 0.3, self.obstacles, self.grounds).astype(float)
+        anchors = spread(groups[:, :2], 0.3, self.obstacles, self.bounds).astype(float)
         heading, speed, pause, lead = groups[:, 2:].T
         toward = directions(heading)
-        (ahead, exits), (behind, enters) = (
-            _free_run(layout, anchors, way) for way in (toward, -toward)
-        )
+        ahead, exits = _free_run(layout, anchors, toward)
+        behind, enters = _free_run(layout, anchors, -toward)
         walks = (speed > 0) & (ahead + behind > _SHORTEST_WALK)
         leaves = walks & exits & enters
-        leaves &= (np.bincount(group, minlength=len(groups)) * leaves).cumsum() <= len(
-            radii
-        ) - least
+        least = max(least, round(len(radii) * dice.uniform(0, 0.7)))
+        leaving = np.bincount(group, minlength=len(groups)) * leaves
+        leaves &= leaving.cumsum() <= len(radii) - least
         length = np.maximum(ahead + behind, _SHORTEST_WALK)
-        period = length * np.where(leaves, 1 + pause, 2)
+        period = length + np.where(leaves, np.maximum(pause * length, _SHORTEST_WALK), length)
         # Marchers, who have no lead, pass their anchors together at this time.
         start = behind + walks * (lead * period - speed * dice.uniform(0, 25))
 
@@ -166,5 +164,5 @@ class Crowd:
         turn = (0.5 - to_end).clip(0, 1) * (walking & ~self.leaves)
         headings = self.headings + math.pi * turn + sway[:, 2] * np.where(walking, 0.12, 0.4)
         who = np.flatnonzero(~(self.leaves & returning))
-        places = spread(places[who], self.radii[who], self.obstacles, self.grounds)
+        places = spread(places[who], self.radii[who], self.obstacles, self.bounds)
         return Moment(who, places, headings[who], self.speeds[who], seconds)

@@ -13,15 +13,17 @@ from .shapes import Array, rotate
 from .skeleton import Joint, make_builds, pose
 from .wardrobe import dress
 
-# What is looked for to tell whether someone shows: points between two joints, from head to shins.
+# What is looked for to tell whether someone shows, from head to shins: points that lie some share
+# of the way between two joints, and some metres off that line, so that no thin pole hides them all.
 _MARKS = [
-    *((Joint.CHIN, Joint.CROWN, share) for share in (0.9, 0.6, 0.3)),
-    *((Joint.PELVIS, Joint.COLLAR, share) for share in (1, 0.7, 0.35)),
-    *((Joint.SHOULDER + side, Joint.ELBOW + side, share) for share in (0, 0.8) for side in (0, 1)),
-    *((Joint.HIP + side, Joint.KNEE + side, share) for share in (0.1, 0.7) for side in (0, 1)),
-    *((Joint.KNEE + side, Joint.ANKLE + side, 0.5) for side in (0, 1)),
+    *((Joint.CHIN, Joint.CROWN, share, 0.05) for share in (0.8, 0.55, 0.3)),
+    *((Joint.PELVIS, Joint.COLLAR, share, 0.13) for share in (0.85, 0.6, 0.3)),
+    *((Joint.SHOULDER + i, Joint.ELBOW + i, share, 0.04) for share in (0, 0.8) for i in (0, 1)),
+    *((Joint.HIP + i, Joint.KNEE + i, share, 0.07) for share in (0.1, 0.7) for i in (0, 1)),
+    *((Joint.KNEE + i, Joint.ANKLE + i, 0.5, 0.04) for i in (0, 1)),
 ]
-assert len(_MARKS) == SIGHTLINES
+_FROM, _TO, _SHARES, _ASIDE = map(np.array, zip(*_MARKS, strict=True))
+_OFFSETS = rotate(np.outer(_ASIDE, (1, 0, 0)), 2.1 * np.arange(SIGHTLINES))
 
 
 class Posed(NamedTuple):
@@ -83,8 +85,5 @@ class Figures:
 
         shade = np.tile(np.array(self.shade, np.float32), (len(joints), 1))
         shade[:, :2] = moment.places
-        first, second, shares = zip(*_MARKS, strict=True)
-        marks = (
-            joints[:, first] + (joints[:, second] - joints[:, first]) * np.array(shares)[:, None]
-        )
+        marks = joints[:, _FROM] + (joints[:, _TO] - joints[:, _FROM]) * _SHARES[:, None] + _OFFSETS
         return Posed(solids, shade, joints[:, [Joint.CHIN, Joint.CROWN]].mean(1), marks)

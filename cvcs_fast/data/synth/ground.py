@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .dice import Dice
 from .palette import BLACK, DRAB, GRASS, PAINT, SNOW, STONE, WHITE, YELLOW, shade
-from .shapes import DECAL_COLUMNS, Array, Pattern, Point, Row, as_rows, decal, material
+from .shapes import DECAL_COLUMNS, Array, Pattern, Point, Row, as_rows, decal, material, step_from
 
 ENDLESS = 20_000  # metres
 
@@ -19,9 +19,7 @@ class Way(NamedTuple):
     width: float
 
     def place(self, along: float, across: float) -> Point:
-        cosine, sine = math.cos(self.heading), math.sin(self.heading)
-        x, y = along * cosine - across * sine, along * sine + across * cosine
-        return self.x + x, self.y + y, self.heading
+        return step_from(self[:3], along, across)
 
     def clearance(self, x: float, y: float) -> float:
         across = (y - self.y) * math.cos(self.heading) - (x - self.x) * math.sin(self.heading)
@@ -112,8 +110,7 @@ def _mark(dice: Dice, place: Point) -> list[Row]:
         return [
             decal(place, sides, paint, dice.choice([0, 1]), dice.scale(0.05, 0.2), opacity=wear)
         ]
-    row = Way(*place, 0)
-    return [decal(row.place(0, 2.4 * i), (4.8, 0.1), paint, opacity=wear) for i in range(6)]
+    return [decal(step_from(place, 0, 2.4 * i), (4.8, 0.1), paint, opacity=wear) for i in range(6)]
 
 
 def paint_ground(
@@ -130,7 +127,7 @@ def paint_ground(
     base = dice.pick(surfaces)
     decals = [decal((0, 0, grain), (ENDLESS, ENDLESS), base(dice))]
     for _ in range(dice.randint(3, 8)):  # lawns and yards further off
-        plot = Way(0, 0, grain, 0).place(dice.around(3 * reach), dice.choice([-2, 2]) * reach)
+        plot = step_from((0, 0, grain), dice.around(3 * reach), dice.choice([-2, 2]) * reach)
         sides = reach * dice.uniform(0.5, 3), reach * dice.uniform(0.5, 2)
         decals.append(decal(plot, sides, dice.pick(surfaces)(dice), dice.choice([0, 0.3])))
     for _ in range(dice.randint(0, 5)):

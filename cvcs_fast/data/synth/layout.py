@@ -13,7 +13,19 @@ from .furniture import FURNITURE, Maker, street_lamp, vehicle
 from .ground import Way, paint_ground
 from .plants import PLANTS, TREES, far_trees, hill
 from .settings import Settings
-from .shapes import BASE, HEADING, SOLID_COLUMNS, TOP, Array, Model, Point, Row, as_rows, rotate
+from .shapes import (
+    BASE,
+    HEADING,
+    SOLID_COLUMNS,
+    TOP,
+    Array,
+    Model,
+    Point,
+    Row,
+    as_rows,
+    rotate,
+    step_from,
+)
 
 ROOM = 1.5  # m² of area that there is at least for each person
 SLIM = 0.3  # people step round things of less than this radius, which may thus stand on a way
@@ -21,7 +33,7 @@ MOST_LAMPS = 8
 
 
 class Layout(NamedTuple):
-    area: Area
+    area: Area  # centred on the origin
     grounds: Area  # where people may be: the area and a margin
     ways: list[Way]
     solids: Array  # [S, SOLID_COLUMNS]
@@ -49,16 +61,15 @@ class _Plan:
             self.rows += model.solids
         self.copies.append((self.first_rows[id(model)][0], len(model.solids), *place))
         if model.lamp:
-            self.lamps.append((*Way(*place, 0).place(*model.lamp[:2])[:2], model.lamp[2]))
+            self.lamps.append((*step_from(place, *model.lamp[:2])[:2], model.lamp[2]))
 
     def add_if_free(self, model: Model, place: Point) -> None:
-        radius, line = model.radius, Way(*place, 0)
+        radius = model.radius
         steps = math.ceil(model.length / (1.5 * radius))
         offsets = [model.length * (i / steps - 0.5) for i in range(steps + 1)] if steps else [0]
-        spots = [line.place(along, 0)[:2] for along in offsets]
-        if radius >= SLIM and any(
-            way.clearance(*spot) < radius for way in self.ways for spot in spots
-        ):
+        spots = [step_from(place, along, 0)[:2] for along in offsets]
+        on_a_way = (way.clearance(*spot) < radius for way in self.ways for spot in spots)
+        if radius >= SLIM and any(on_a_way):
             return
         reach = range(-int(radius), int(radius) + 1)
         inner = spots[1:-1] or spots  # so that fences may meet end to end
@@ -90,12 +101,10 @@ def _scatter(dice: Dice, plan: _Plan, maker: Maker, half: tuple[float, float], m
     """Up to `most` things of one kind: alone, in a huddle, or in a row, often beside a way."""
     models = [maker(dice) for _ in range(min(most, 3 if maker is vehicle else 1))]
     way, length, radius = dice.choice(plan.ways), models[0].length, models[0].radius
-    line = Way(
-        dice.around(half[0]), dice.around(half[1]), way.heading + dice.choice([0, math.pi / 2]), 0
-    )
+    middle = dice.around(half[0]), dice.around(half[1]), way.heading + dice.choice([0, math.pi / 2])
     if dice.chance(0.4):
         aside = dice.choice([-1, 1]) * (way.width / 2 + radius + 0.3)
-        line = Way(*way.place(dice.around(max(half)), aside), 0)
+        middle = way.place(dice.around(max(half)), aside)
     arrangement = dice.pick({"row": 3 if length else 1.5, "huddle": 1, "alone": 1})
     step = length + dice.choice([0, 1.5]) if length else 2 * radius + dice.scale(0.8, 8)
     if maker in TREES or maker is street_lamp:
@@ -103,32 +112,34 @@ def _scatter(dice: Dice, plan: _Plan, maker: Maker, half: tuple[float, float], m
     count = dice.randint(1, most)
     for index in range(count):
         if arrangement == "row":
-            x, y, heading = line.place(step * (index - count / 2), 0)
+            x, y, heading = step_from(middle, step * (index - count / 2), 0)
         elif arrangement == "huddle":
-            x, y, heading = line.x + dice.around(step), line.y + dice.around(step), dice.angle()
+            x, y, heading = (
+                middle[0] + dice.around(step),
+                middle[1] + dice.around(step),
+                dice.angle(),
+            )
         else:
             x, y, heading = dice.around(half[0]), dice.around(half[1]), dice.angle()
-        plan.add_if_free(
-            dice.choice(models), (x, y, dice.angle() if maker in PLANTS and not length else heading)
-        )
+        if maker in PLANTS and not length:
+            heading = dice.angle()
+        plan.add_if_free(dice.choice(models), (x, y, heading))
 
 
 def _enclose(dice: Dice, plan: _Plan, clutter: float) -> tuple[float, float]:
     """Lines the sides with buildings. Returns how far the open ground reaches along x and y."""
     grounds, built_up = plan.grounds, dice.uniform(0.1, 1.1) * min(2 * clutter, 1)
     widest = 4 + max(grounds.extent) * 0.7
-    fronts = [
-        (grounds.y_max, grounds.x_max)[side % 2] + dice.scale(1.2, widest) for side in range(4)
-    ]
+    fronts = [edge + dice.scale(1.2, widest) for edge in (grounds.y_max, grounds.x_max) * 2]
     for side, front in enumerate(fronts):
-        street = Way(0, 0, side * math.pi / 2, 0)
+        facing = 0, 0, side * math.pi / 2
         along, end = -fronts[(side + 1) % 4] - 10, fronts[side - 1] + 10
         while along < end:
             length = dice.uniform(8, 25)
             if dice.chance(built_up):
                 model = building(dice)
                 length = model.length
-                plan.add(model, street.place(along + length / 2, front + dice.scale(0.1, 5)))
+                plan.add(model, step_from(facing, along + length / 2, front + dice.scale(0.1, 5)))
             along += length + dice.choice([0.3, dice.uniform(2, 10)])
     return max(fronts[1::2]), max(fronts[::2])
 
@@ -138,13 +149,12 @@ def _skyline(dice: Dice, plan: _Plan, nearest: float) -> None:
     urban = dice.random()
     models = [makers[dice.chance(urban)](dice) for _ in range(8)]
     for _ in range(dice.randint(30, 90)):
-        x, y, heading = Way(0, 0, dice.angle(), 0).place(0, nearest * dice.scale(1, 2.5))
+        x, y, heading = step_from((0, 0, dice.angle()), 0, nearest * dice.scale(1, 2.5))
         plan.add(dice.choice(models), (x, y, heading + dice.around(0.8)))
     hills = [hill(dice) for _ in range(3)]
     for side in range(dice.choice([0, 10, 10, 10])):
-        plan.add(
-            dice.choice(hills), Way(0, 0, side * math.tau / 10, 0).place(0, 150 + nearest + side)
-        )
+        place = step_from((0, 0, side * math.tau / 10), 0, 150 + nearest + side)
+        plan.add(dice.choice(hills), place)
 
 
 def lay_out(dice: Dice, settings: Settings, people: int, weather: str) -> Layout:
@@ -155,13 +165,11 @@ def lay_out(dice: Dice, settings: Settings, people: int, weather: str) -> Layout
     x, y = (math.ceil(2 * side * growth) / 4 for side in (width, depth))  # whole half metres
     margin = dice.random() * min(settings.margin, width / 2)
     grounds = Area(-x - margin, -y - margin, x + margin, y + margin)
-    ways = [
-        Way(dice.around(x / 2), dice.around(y / 2), heading, dice.uniform(2, min(3 + x / 2, 10)))
-        for heading in [
-            dice.choice([0, math.pi / 2, dice.angle(), dice.angle()])
-            for _ in range(dice.randint(1, 3))
-        ]
-    ]
+    ways = []
+    for _ in range(dice.randint(1, 3)):
+        heading = dice.angle() if dice.chance(0.5) else dice.choice([0, math.pi / 2])
+        breadth = dice.uniform(2, min(3 + x / 2, 10))
+        ways.append(Way(dice.around(x / 2), dice.around(y / 2), heading, breadth))
 
     plan, clutter = _Plan(grounds, ways), settings.clutter
     half = _enclose(dice, plan, clutter)

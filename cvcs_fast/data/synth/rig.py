@@ -31,9 +31,8 @@ def _propose(
     fisheye = rng.random(count) < settings.fisheye
     outward = directions(rng.uniform(0, math.tau, count))
     edge = (half / np.abs(outward).clip(1e-6)).min(-1)
-    beyond = rng.random(count) ** 2 * (0.3 * side + 3 * heights) - rng.uniform(
-        0, 0.15 * side, count
-    )
+    beyond = rng.random(count) ** 2 * (0.3 * side + 3 * heights)
+    beyond -= rng.uniform(0, 0.15 * side, count)
     distance = np.where(fisheye, edge * rng.uniform(0.5, 1, count), edge + beyond)
     eyes = np.column_stack([outward * distance[:, None], heights])
     targets = np.column_stack([half * rng.uniform(-0.45, 0.45, (count, 2)), np.ones(count)])

@@ -85,15 +85,15 @@ PRESETS = {
         frames=20,
         size=(96, 160),
         cameras=(4, 6),
-        people=(2, 40),
+        people=(6, 50),
         area_side=(10, 14),
         margin=0,
         camera_height=(4, 9),
         field_of_view=(45, 70),
         distortion=0,
         fisheye=0,
-        clutter=0.25,
-        weather=("sun", "overcast"),
+        clutter=0.15,
+        weather=("overcast",),
     ),
 }
 

@@ -1,5 +1,6 @@
 """The rows of floats that the renderer draws; csrc/render/api.h has the same fields."""
 
+import math
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -47,14 +48,8 @@ MATERIAL_COLUMNS = 17
 # The columns of a solid. Its axis runs from its base to its top, its depth lies along its heading
 # (radians from x), and its width across. A round one's profile scales both at its base, middle and
 # top; a box's scales its width and its depth at the top.
-BASE, TOP, HEADING, HALF_SIZE, IS_BOX, PROFILE = (
-    slice(0, 3),
-    slice(3, 6),
-    6,
-    slice(7, 9),
-    9,
-    slice(10, 13),
-)
+BASE, TOP, HEADING = slice(0, 3), slice(3, 6), 6
+HALF_SIZE, IS_BOX, PROFILE = slice(7, 9), 9, slice(10, 13)
 MATERIAL = slice(13, 13 + MATERIAL_COLUMNS)
 SOLID_COLUMNS = MATERIAL.stop
 
@@ -81,7 +76,7 @@ def block(
     taper: tuple[float, float] = (1, 1),
 ) -> Row:
     """An upright box. Its width is along x, as are the bars of a fence."""
-    return x, y, low, x, y, high, np.pi / 2, sides[0] / 2, sides[1] / 2, 1, *taper, 1, *look
+    return x, y, low, x, y, high, math.pi / 2, sides[0] / 2, sides[1] / 2, 1, *taper, 1, *look
 
 
 def decal(
@@ -113,6 +108,13 @@ class Model(NamedTuple):
 
 def as_rows(rows: list[Row], columns: int) -> Array:
     return np.array(rows, np.float32).reshape(-1, columns)
+
+
+def step_from(place: Point, ahead: float, left: float) -> Point:
+    """The place (x, y, heading) that lies so far from another, and faces the same way."""
+    x, y, heading = place
+    cosine, sine = math.cos(heading), math.sin(heading)
+    return x + ahead * cosine - left * sine, y + ahead * sine + left * cosine, heading
 
 
 def rotate(points: Array, angles: Array) -> Array:

@@ -46,6 +46,7 @@ class Builds(NamedTuple):
     head_scale: Array  # times `scale`: children's heads are large
     girth: Array
     stoop: Array  # radians
+    neck: Array  # from the collar to the chin
     stride: Array  # radians that a thigh swings
     stance: Array  # radians that a leg stands out
     phase: Array
@@ -67,7 +68,8 @@ def make_builds(rng: np.random.Generator, count: int) -> Builds:
     arms = np.array(list(_ARM_HABITS))[habits] + rng.normal(0, 0.05, (count, 2, 5))
     stoop = rng.normal(0.03, 0.04, count) + (rng.random(count) < 0.06) * uniform(0.1, 0.35)
     sits = (rng.random(count) < rng.choice([0, 0, 0.15])).astype(float)
-    traits = uniform(0.28, 0.44), uniform(-0.01, 0.09), uniform(0, math.tau), sits, arms
+    neck, stride, stance = uniform(0.005, 0.05), uniform(0.28, 0.44), uniform(-0.01, 0.09)
+    traits = neck, stride, stance, uniform(0, math.tau), sits, arms
     return Builds(*(a.astype(np.float32) for a in (scale, scale**-0.55, girth, stoop, *traits)))
 
 
@@ -80,7 +82,7 @@ def _bone(length: Array | float, forwards: Array, outwards: Array) -> Array:
 
 def pose(builds: Builds, moment: Moment) -> tuple[Array, Array]:
     """Joints [N, JOINTS, 3] as (ahead, left, up) from below the head, and each head's turn [N]."""
-    scale, head_scale, girth, stoop, stride, stance, phase, sits, arms = (
+    scale, head_scale, girth, stoop, neck, stride, stance, phase, sits, arms = (
         trait[moment.who] for trait in builds
     )
     speed, count = moment.speeds, len(scale)
@@ -110,8 +112,8 @@ def pose(builds: Builds, moment: Moment) -> tuple[Array, Array]:
 
     lean = stoop + 0.04 * vigour[:, 0] + 0.15 * seated[:, 0]
     nod = 1.3 * lean + 0.1
-    joints[:, Joint.COLLAR] = upward(0.545, lean)
-    joints[:, Joint.CHIN] = joints[:, Joint.COLLAR] + upward(0.045, nod + 0.3)
+    joints[:, Joint.COLLAR] = upward(0.555, lean)
+    joints[:, Joint.CHIN] = joints[:, Joint.COLLAR] + upward(neck, nod + 0.3)
     joints[:, Joint.CROWN] = joints[:, Joint.CHIN] + upward(0.235 * head_scale, nod)
     pair(Joint.SHOULDER)[:] = 0.89 * joints[:, Joint.COLLAR, None]
     pair(Joint.SHOULDER)[..., 1] = (0.06 + 0.125 * girth[:, None]) * _SIDES

@@ -15,6 +15,7 @@ Number = Array | float  # one for each person, or one for all
 
 
 class Part(NamedTuple):
+    name: str
     joints: tuple[int, int]
     span: tuple[Number, Number]  # of its base and top, as shares of the way between the joints
     half_size: tuple[Number, Number]  # width and depth
@@ -41,13 +42,8 @@ class _Tailor:
 
     def colors(self, *mixture: tuple[palette.Palette, float], hue: float = 0.1) -> Array:
         colors = np.array([color for source, _ in mixture for color in source])
-        weights = [
-            share * w / total
-            for source, share in mixture
-            for total in [sum(source.values())]
-            for w in source.values()
-        ]
-        steps = np.cumsum(weights)
+        weights = [(np.array(list(source.values())), share) for source, share in mixture]
+        steps = np.concatenate([share * each / each.sum() for each, share in weights]).cumsum()
         chosen = colors[steps.searchsorted(self.uniform(0, steps[-1]))]
         faded = self.uniform(0, 5 * hue)[:, None]
         chosen += faded * (chosen.mean(-1, keepdims=True) - chosen)
@@ -70,9 +66,8 @@ class _Tailor:
             rows[:, shapes.PATTERN] = kinds * self.some(patterned)
             rows[:, shapes.ACCENT] = self.colors((DRAB, 1), (BRIGHT, 1))
             rows[:, shapes.PERIOD] = np.exp(self.rng.uniform(-3, -0.5, (self.count, 2)))
-            rows[:, shapes.FILL] = self.rng.uniform((0.3, 0.15), (1.5, 0.7), (self.count, 2)).clip(
-                0, 1
-            )
+            fills = self.rng.uniform((0.3, 0.15), (1.5, 0.7), (self.count, 2))
+            rows[:, shapes.FILL] = fills.clip(0, 1)  # cells that meet side by side are stripes
         return rows
 
 
@@ -88,7 +83,7 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
     some, uniform = tailor.some, tailor.uniform
     padded, bottom = some(cold), tailor.cloth(denim=0.5, patterned=0.03)
     coat, bare_legs = padded & some(0.35), some(0.45 * (1 - cold) ** 2)
-    skirt = ~coat & some(0.12)
+    skirt, tails = ~coat & some(0.12), uniform(-1, -0.35)
     bulk = girth * np.where(padded, uniform(1.05, 1.25), 1)
     leg = girth * np.where(bare_legs | skirt, 0.95, uniform(0.95, 1.3))
     arm = bulk * np.where(padded, 1.15, 1)
@@ -106,13 +101,15 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
 
     limbs = [
         Part(
+            "thigh",
             (Joint.KNEE, Joint.HIP),
             (-0.08, 1.05),
             (0.08 * leg, 0.09 * leg),
             (0.76, 0.98, 0.9),
-            _either(skirt, drape, bottom),
+            _either(skirt | (coat & (tails < -0.65)), drape, bottom),
         ),
         Part(
+            "shin",
             (Joint.ANKLE, Joint.KNEE),
             (-0.03, 1.08),
             (0.06 * leg, 0.066 * leg),
@@ -120,6 +117,7 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
             shins,
         ),
         Part(
+            "shoe",
             (Joint.ANKLE, Joint.TOE),
             (-0.42, 1.1),
             (0.052, 0.048),
@@ -128,6 +126,7 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
             shift=(0, 0, -0.015),
         ),
         Part(
+            "upper arm",
             (Joint.ELBOW, Joint.SHOULDER),
             (-0.1, 0.92),
             (0.05 * arm, 0.055 * arm),
@@ -135,9 +134,15 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
             sleeves,
         ),
         Part(
-            (Joint.ELBOW, Joint.SHOULDER), (0.68, 1.12), (0.052 * arm, 0.057 * arm), BALL, sleeves
+            "shoulder",
+            (Joint.ELBOW, Joint.SHOULDER),
+            (0.68, 1.12),
+            (0.052 * arm, 0.057 * arm),
+            BALL,
+            sleeves,
         ),
         Part(
+            "forearm",
             (Joint.WRIST, Joint.ELBOW),
             (0, 1.1),
             (0.043 * arm, 0.043 * arm),
@@ -145,6 +150,7 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
             forearms,
         ),
         Part(
+            "hand",
             (Joint.ELBOW, Joint.WRIST),
             (0.9, 1.55),
             (0.028, 0.042),
@@ -156,12 +162,23 @@ def _body(tailor: _Tailor, girth: Array, skin: Array, top: Array, cold: float) -
     hem = np.where(padded, uniform(-0.18, 0.08), uniform(-0.02, 0.2))
     return [
         *(part for limb in limbs for part in _both_sides(limb)),
-        Part(trunk, (-0.2, 0.3), (0.168 * girth, 0.113 * girth), (0.8, 1, 0.8), bottom),
-        Part(trunk, (hem, 0.85), chest, (1.06, 1.04, 0.94), front),
-        Part(trunk, (0.84, 1.05), (0.06 + 0.13 * bulk, 0.95 * chest[1]), (1, 0.78, 0.2), top),
-        Part(trunk, (uniform(-1.1, -0.45), 0.25), chest, (1.3, 1.2, 0.98), drape, coat | skirt),
-        Part((Joint.COLLAR, Joint.CHIN), (-0.6, 2.2), (0.05, 0.052), TUBE, skin),
+        Part("hips", trunk, (-0.2, 0.3), (0.168 * girth, 0.113 * girth), (0.8, 1, 0.8), bottom),
+        Part("chest", trunk, (hem, 0.85), chest, (1.06, 1.04, 0.94), front),
         Part(
+            "yoke", trunk, (0.84, 1.05), (0.06 + 0.13 * bulk, 0.95 * chest[1]), (1, 0.78, 0.2), top
+        ),
+        Part(
+            "skirt or coat tails",
+            trunk,
+            (tails, 0.25),
+            chest,
+            (1.3, 1.2, 0.98),
+            drape,
+            coat | skirt,
+        ),
+        Part("neck", (Joint.COLLAR, Joint.CROWN), (-0.1, 0.4), (0.05, 0.052), TUBE, skin),
+        Part(
+            "scarf or collar",
             trunk,
             (0.85, 1.13),
             (0.11, 0.11),
@@ -183,8 +200,9 @@ def _head(tailor: _Tailor, size: Array, skin: Array, top: Array, cold: float) ->
     hat, hatted = tailor.cloth(), ~hooded & some(tailor.rng.uniform(0.03, 0.3))
     brim, peaked = uniform(0.12, 0.19), some(0.7)
     return [
-        Part(joints, (0, 1), (0.078 * size, 0.096 * size), BALL, face),
+        Part("face", joints, (0, 1), (0.078 * size, 0.096 * size), BALL, face),
         Part(
+            "hair or hood",
             joints,
             (0.2, 1.07),
             (0.085 * volume, 0.098 * volume),
@@ -194,6 +212,7 @@ def _head(tailor: _Tailor, size: Array, skin: Array, top: Array, cold: float) ->
             (-0.02 * volume, 0, 0),
         ),
         Part(
+            "long hair",
             joints,
             (uniform(-0.8, 0), 0.75),
             (0.094 * volume, 0.07 * volume),
@@ -203,6 +222,7 @@ def _head(tailor: _Tailor, size: Array, skin: Array, top: Array, cold: float) ->
             (-0.05 * size, 0, 0),
         ),
         Part(
+            "hat",
             joints,
             (0.66, uniform(1.1, 1.25)),
             (0.098 * volume, 0.112 * volume),
@@ -212,6 +232,7 @@ def _head(tailor: _Tailor, size: Array, skin: Array, top: Array, cold: float) ->
             (-0.008, 0, 0),
         ),
         Part(
+            "brim or peak",
             joints,
             (0.68, 0.74),
             (np.where(peaked, 0.08, brim), np.where(peaked, 0.1, brim)),
@@ -235,6 +256,7 @@ def _luggage(tailor: _Tailor, builds: Builds, rain: bool) -> list[Part]:
     beside = rng.choice([-1, 1], tailor.count) * (0.19 * girth + 0.04)
     return [
         Part(
+            "backpack",
             trunk,
             (uniform(0.05, 0.35), 0.95),
             (uniform(0.13, 0.18), pack),
@@ -244,6 +266,7 @@ def _luggage(tailor: _Tailor, builds: Builds, rain: bool) -> list[Part]:
             (-0.11 * girth - 0.8 * pack, 0, 0),
         ),
         Part(
+            "shoulder bag",
             trunk,
             (-0.2, uniform(0.2, 0.4)),
             (0.06, uniform(0.12, 0.2)),
@@ -253,6 +276,7 @@ def _luggage(tailor: _Tailor, builds: Builds, rain: bool) -> list[Part]:
             (-0.04, beside, 0),
         ),
         Part(
+            "carrier bag",
             (Joint.ELBOW, Joint.WRIST),
             (uniform(2.3, 3), 1.45),
             (0.06, uniform(0.12, 0.2)),
@@ -262,6 +286,7 @@ def _luggage(tailor: _Tailor, builds: Builds, rain: bool) -> list[Part]:
             is_box=True,
         ),
         Part(
+            "suitcase",
             (Joint.FLOOR, Joint.PELVIS),
             (0.03, uniform(0.55, 0.8)),
             (0.18, 0.11),
@@ -271,16 +296,31 @@ def _luggage(tailor: _Tailor, builds: Builds, rain: bool) -> list[Part]:
             (-0.3, 0.33, 0),
             is_box=True,
         ),
-        Part((Joint.CROWN, Joint.ALOFT), (0.3, 1.05), (canopy, canopy), DOME, bag, sheltered),
-        Part((Joint.WRIST + 1, Joint.ALOFT), (0, 1), (0.01, 0.01), TUBE, bag, sheltered),
+        Part(
+            "umbrella",
+            (Joint.CROWN, Joint.ALOFT),
+            (0.3, 1.05),
+            (canopy, canopy),
+            DOME,
+            bag,
+            sheltered,
+        ),
+        Part(
+            "umbrella's stick",
+            (Joint.WRIST + 1, Joint.ALOFT),
+            (0, 1),
+            (0.01, 0.01),
+            TUBE,
+            bag,
+            sheltered,
+        ),
     ]
 
 
 def dress(rng: np.random.Generator, builds: Builds, weather: str) -> list[Part]:
     tailor = _Tailor(rng, len(builds.scale))
-    cold = (
-        0.95 if weather in ("rain", "snow") else rng.choice([0.1, 0.5, 0.8, 0.95])
-    )  # who has a jacket
+    # The share who wear a jacket.
+    cold = 0.95 if weather in ("rain", "snow") else rng.choice([0.1, 0.5, 0.8, 0.95])
     skin = tailor.material(tailor.colors((palette.SKIN, 1), hue=0.03), 0.04, 0.1)
     top = tailor.cloth(patterned=0.16)
     return [

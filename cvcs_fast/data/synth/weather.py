@@ -74,7 +74,7 @@ def make_look(dice: Dice, weather: str) -> Look:
         saturation=0 if weather == "night" and dice.chance(0.2) else dice.uniform(0.6, 1.15),
         contrast=dice.uniform(-0.15, 0.45),
         vignette=dice.uniform(0, 0.45),
-        flare=dice.scale(0.001, 0.025),
+        flare=dice.scale(0.001, 0.005 if dark else 0.02),
         blur=dice.uniform(-0.25, 0.6),
         noise=dice.scale(1.5, 6) if dark else dice.scale(0.4, 2.5),
         flakes=falling,
