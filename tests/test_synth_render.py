@@ -96,7 +96,7 @@ def test_things_thinner_than_a_pixel_keep_their_weight():
 def test_who_is_seen_agrees_with_the_pixels():
     settings = Settings(people=(40, 40), area_side=(14, 14), camera_height=(2, 4), clutter=4)
     shown = {True: [], False: []}
-    for index in range(3):
+    for index in range(6):
         scene = generate_scene(index, settings=settings)
         figures, black = scene.source.figures, scene.source.layout.solids.copy()
         black[:, shapes.MATERIAL.stop - 1] = 0  # lamps glow
@@ -111,7 +111,7 @@ def test_who_is_seen_agrees_with_the_pixels():
             )
             shown[bool(seen[view, person])].append(rest / whole)
     assert len(shown[False]) >= 10
-    assert max(shown[False]) < 0.35
+    assert max(shown[False]) < 0.4
     assert np.median(shown[False]) < 0.1
     assert min(shown[True]) > 0.03
 

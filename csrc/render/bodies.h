@@ -100,7 +100,7 @@ struct Body {
     Floats t = is_box ? enter_box(p, d, -abreast) : enter_round(p, d);
     if (is_pierced && lanes_below(t, all(kFar))) t = is_hole(p + d * t, d) ? kFar : t;
     t += abreast;
-    return (t > 0) & (t < kFar / 2) ? t : kFar;
+    return ((t > 0) & (t < kFar / 2)) ? t : kFar;
   }
 
   // At a point of the surface in the body's units; along its axes.
@@ -127,7 +127,7 @@ struct Body {
     const Floats discriminant = b * b - a * outside;
     const Floats side = -(b + root(most(discriminant, 0))) / a;
     const Floats cap = ((d.z > 0 ? all(-1) : all(1)) - p.z) / d.z;
-    const Floats t = (discriminant > 0) & (magnitude(p.z + side * d.z) < 1) ? side : kFar;
+    const Floats t = ((discriminant > 0) & (magnitude(p.z + side * d.z) < 1)) ? side : kFar;
     return (a * cap + 2 * b) * cap + outside < 0 ? cap : t;
   }
 

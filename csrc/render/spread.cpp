@@ -46,7 +46,8 @@ void spread(Disc* people, int count, Rows<Disc> obstacles, const float* bounds) 
       bool moved = false;
       for (const auto& [person, other] : neighbours) {
         const Point step = escape(*person, *other) * 0.6f;  // over half, to settle sooner
-        moved |= move(*person, step) | move(*other, step * -1.f);
+        moved |= move(*person, step);
+        move(*other, step * -1.f);
       }
       for (const auto& [person, obstacle] : contacts)
         moved |= move(*person, escape(*person, *obstacle));

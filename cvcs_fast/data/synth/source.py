@@ -26,7 +26,7 @@ from .shapes import Array
 from .weather import choose_weather, light_lamps, make_light, make_look
 
 SPLITS = ("train", "test")
-_LEAST_MARKS = 3  # of a person's 16 must show; the head alone has three
+_LEAST_MARKS = 2  # of a person's 16 must show; the head alone has three
 _MOST = 2**64 - 1
 
 
