@@ -8,6 +8,7 @@ from .density import density_map, ground_density, image_density
 from .opening import open_scenes
 from .sampling import EveryFrame, RandomSamples, Sampling
 from .scene import Instant, People, Scene, Source, UnreadableFrame
+from .synth import generate_scene, generate_scenes
 
 __all__ = [
     "Area",
@@ -24,6 +25,8 @@ __all__ = [
     "check_scene",
     "collate",
     "density_map",
+    "generate_scene",
+    "generate_scenes",
     "ground_density",
     "image_density",
     "open_scenes",

@@ -5,9 +5,7 @@ from pathlib import Path
 from ..geometry.calibration import File
 from .datasets import READERS
 from .datasets.common import Split, find
-from .scene import Scene
-
-SPLITS = "train", "test"
+from .scene import SPLITS, Scene
 
 
 def open_scenes(data: File, split: Split = None) -> list[Scene]:

@@ -21,6 +21,7 @@ from ..geometry import Cameras
 from .area import Area
 
 Image = NDArray[np.uint8]  # [height, width, 3], RGB
+SPLITS = "train", "test"
 MASKED = 124, 116, 104  # ImageNet's mean colour, which an extractor takes for nothing
 
 

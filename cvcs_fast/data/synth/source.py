@@ -14,7 +14,7 @@ import torch
 
 from ...geometry import Cameras
 from ...geometry.arrays import as_size
-from ..scene import Image, People, Scene, Source
+from ..scene import SPLITS, Image, People, Scene, Source
 from .crowd import Crowd, choose_size
 from .dice import Dice
 from .figures import Figures, Posed
@@ -25,7 +25,6 @@ from .settings import Settings, as_settings, require_number
 from .shapes import Array
 from .weather import choose_weather, light_lamps, make_light, make_look
 
-SPLITS = ("train", "test")
 _LEAST_MARKS = 2  # of a person's 16 must show; the head alone has three
 _MOST = 2**64 - 1
 
