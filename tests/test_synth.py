@@ -35,8 +35,7 @@ def test_the_order_of_calls_does_not_matter():
 def test_another_process_draws_the_same_picture():
     script = (
         "import sys; from cvcs_fast.data.synth import generate_scene\n"
-        f"sys.stdout.buffer.write(generate_scene(4, 'test', 9).source.image(3, 1, {SMALL}))\n"
-        "assert 'cv2' not in sys.modules"
+        f"sys.stdout.buffer.write(generate_scene(4, 'test', 9).source.image(3, 1, {SMALL}))"
     )
     written = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout
     assert written == generate_scene(4, "test", 9).source.image(3, 1, SMALL).tobytes()

@@ -10,6 +10,7 @@ from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import yaml
 
 from ...geometry import Cameras
@@ -27,8 +28,6 @@ class Written(NamedTuple):
 
 
 def _describe_camera(name: str, camera: Cameras) -> dict[str, Any]:
-    import cv2
-
     calibration = {
         "K": camera.K.tolist(),
         "rvec": cv2.Rodrigues(camera.R.numpy())[0].ravel().tolist(),
@@ -40,8 +39,6 @@ def _describe_camera(name: str, camera: Cameras) -> dict[str, Any]:
 
 def _write_frame(scene: Scene, folder: Path, frame: int) -> list[list[Any]]:
     """Returns its rows of labels."""
-    import cv2
-
     for view, name in enumerate(scene.views):
         height, width = scene.cameras[view].image_size.tolist()
         image = cv2.cvtColor(scene.source.image(frame, view, (height, width)), cv2.COLOR_RGB2BGR)
