@@ -179,36 +179,57 @@ def read_opencv_calibration(
     """
     files = [files] if isinstance(files, str | os.PathLike) else list(files)
     size = None if image_size is None else as_size("image_size", image_size)
+    entries = read_opencv_entries(files)
+    with _reading(*files):
+        return camera_from_entries(entries, size, units, depth_sign, lens, cropped)
+
+
+def read_opencv_entries(files: Sequence[File]) -> dict[str, Any]:
+    """What the files state, by the keys of `_NAMES`: flat lists of numbers, or text."""
     entries: dict[str, Any] = {}
     for file in files:
         with _reading(file):
             for quantity, value in _opencv_entries(file):
                 if entries.setdefault(quantity, value) != value:
                     raise ValueError(f"{quantity} is given twice, with different values")
+    return entries
 
-    with _reading(*files):
-        scale = _metres_per(_agreed("units", units, entries.get("units")) or "m")
-        stated_sign = _take(entries, "depth_sign", 1).item() if "depth_sign" in entries else None
-        sign = _agreed("depth_sign", depth_sign, stated_sign)
-        depth_sign = 1 if sign is None else sign
-        K = _take(entries, "camera_matrix", 9).reshape(3, 3)
-        rotation, t = _take(entries, "rotation", 3, 9), _take(entries, "translation", 3) * scale
-        if "image_height" in entries or "image_width" in entries:
-            stated = tuple(
-                _take(entries, side, 1).item() for side in ("image_height", "image_width")
-            )
-            size = _agreed("image_size", size, stated)
-        if size is None:
-            raise ValueError("found no image_height and image_width; pass image_size")
-        if sorted(entries.get("image_size", size)) != sorted(size):  # tools differ on the order
-            raise ValueError(f"image_size is {size}, but the file says {entries['image_size']}")
-        lens = _agreed("lens", lens, entries.get("lens")) or "opencv"
-        build = Cameras.from_opencv if len(rotation) == 3 else Cameras
-        rotation = rotation if len(rotation) == 3 else rotation.reshape(3, 3)
-        distortion = entries.get("distortion")
-        return build(
-            K, rotation, t, size, distortion, depth_sign=depth_sign, lens=lens, cropped=cropped
-        )
+
+def camera_from_entries(
+    entries: dict[str, Any],
+    size: tuple[int, int] | None,
+    units: str | None,
+    depth_sign: int | None,
+    lens: str | None,
+    cropped: bool,
+) -> Cameras:
+    """The second half of `read_opencv_calibration`, for callers that look at the entries first."""
+    scale = _metres_per(_agreed("units", units, entries.get("units")) or "m")
+    stated_sign = _take(entries, "depth_sign", 1).item() if "depth_sign" in entries else None
+    sign = _agreed("depth_sign", depth_sign, stated_sign)
+    depth_sign = 1 if sign is None else sign
+    K = _take(entries, "camera_matrix", 9).reshape(3, 3)
+    rotation, t = _take(entries, "rotation", 3, 9), _take(entries, "translation", 3) * scale
+    if "image_height" in entries or "image_width" in entries:
+        stated = tuple(_take(entries, side, 1).item() for side in ("image_height", "image_width"))
+        size = _agreed("image_size", size, stated)
+    if size is None:
+        raise ValueError("found no image_height and image_width; pass image_size")
+    if sorted(entries.get("image_size", size)) != sorted(size):  # tools differ on the order
+        raise ValueError(f"image_size is {size}, but the file says {entries['image_size']}")
+    lens = _agreed("lens", lens, entries.get("lens")) or "opencv"
+    build = Cameras.from_opencv if len(rotation) == 3 else Cameras
+    rotation = rotation if len(rotation) == 3 else rotation.reshape(3, 3)
+    distortion = entries.get("distortion")
+    return build(
+        K, rotation, t, size, distortion, depth_sign=depth_sign, lens=lens, cropped=cropped
+    )
+
+
+def is_tsai_file(file: File) -> bool:
+    """Tsai and OpenCV files may both end in .xml; only Tsai's hold kappa1 in an attribute."""
+    with _reading(file):
+        return bool(re.search(rb"<[^<>]*\skappa1\s*=", Path(file).read_bytes()))
 
 
 def read_tsai_calibration(file: File, *, units: str = "mm", depth_sign: int = 1) -> Cameras:
