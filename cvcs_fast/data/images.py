@@ -4,7 +4,7 @@ import os
 import re
 import struct
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import cv2
@@ -38,6 +38,16 @@ def to_rgb(bgr: Image, size: tuple[int, int] | None = None) -> Image:
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
 
 
+def same_shape(first: Sequence[int], second: Sequence[int]) -> bool:
+    """Whether one (height, width) is the other scaled evenly, give or take a rounded pixel."""
+    (height, width), (large_height, large_width) = sorted([tuple(first), tuple(second)])
+    return abs(height * large_width - width * large_height) <= large_height + large_width
+
+
+def describe_size(size: Sequence[int]) -> str:
+    return f"{size[1]} wide by {size[0]} high"
+
+
 def _jpeg_header(data: bytes) -> tuple[int, int, int]:
     """Its height, its width, and where they stand: after any thumbnail. Zeros if not found."""
     at = 2
@@ -49,7 +59,7 @@ def _jpeg_header(data: bytes) -> tuple[int, int, int]:
     return 0, 0, 0
 
 
-def _decode(path: File, size: tuple[int, int] | None) -> Image:
+def decode_image(path: File, size: tuple[int, int] | None) -> Image:
     """BGR, upright by its EXIF tag. A JPEG may come part of the way down to `size`."""
     try:
         data = Path(path).read_bytes()
@@ -80,7 +90,7 @@ def _decode(path: File, size: tuple[int, int] | None) -> Image:
 
 def read_image(path: File, size: tuple[int, int] | None = None) -> Image:
     """RGB at (height, width), or as stored. Raises `UnreadableFrame`."""
-    return to_rgb(_decode(path, size), size)
+    return to_rgb(decode_image(path, size), size)
 
 
 def frame_size(paths: Iterable[File]) -> tuple[int, int]:
@@ -88,7 +98,7 @@ def frame_size(paths: Iterable[File]) -> tuple[int, int]:
     first_error = None
     for path in paths:
         try:
-            height, width, _ = _decode(path, None).shape
+            height, width, _ = decode_image(path, None).shape
             return height, width
         except UnreadableFrame as error:
             first_error = first_error or error
@@ -132,7 +142,7 @@ def _commonest_series(folder: Path) -> list[list[str]]:
         ending, _, suffix = pieces[-1].rpartition(".")
         if len(pieces) > 1 and name[0] != "." and suffix.lower() in IMAGE_SUFFIXES:
             series["/".join([*pieces[:-1:2], ending]).lower()].append(pieces)
-    commonest, rival, *_ = *sorted(series.values(), key=len, reverse=True), [], []
+    commonest, rival, *_ = sorted([*series.values(), [], []], key=len, reverse=True)
     if 2 * len(rival) > len(commonest):
         examples = " and ".join(sorted("".join(min(names)) for names in (commonest, rival)))
         raise ValueError(f"{folder}: holds two series of images, like {examples}; keep one")

@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 MAX_FRAME = 2**63 - 1
@@ -35,3 +36,30 @@ def ascending(numbers: Iterable[int]) -> Sequence[int]:
         return range(0)
     even = range(ordered[0], ordered[-1] + 1, ordered[1] - ordered[0] if len(ordered) > 1 else 1)
     return even if len(even) == len(ordered) and list(even) == ordered else _Irregular(ordered)
+
+
+def union(parts: Iterable[Sequence[int]]) -> Sequence[int]:
+    """The numbers of all the ascending `parts`. Ranges that touch are never spelled out."""
+    merged: list[Sequence[int]] = []
+    for part in sorted(filter(None, set(parts)), key=lambda part: part[0]):
+        if merged and _unbroken(merged[-1]) and _unbroken(part) and part[0] <= merged[-1][-1] + 1:
+            merged[-1] = range(merged[-1][0], max(merged[-1][-1], part[-1]) + 1)
+        else:
+            merged.append(part)
+    return merged[0] if len(merged) == 1 else ascending(chain.from_iterable(merged))
+
+
+def _unbroken(numbers: Sequence[int]) -> bool:
+    return numbers[-1] - numbers[0] + 1 == len(numbers)
+
+
+def overlap(first: Sequence[int], second: Sequence[int]) -> bool:
+    """Whether two ascending sequences share a number."""
+    fewer, more = sorted([first, second], key=len)
+    return any(number in more for number in fewer)
+
+
+def describe_numbers(numbers: Sequence[int]) -> str:
+    if len(numbers) <= 3:
+        return ", ".join(map(str, numbers)) or "none"
+    return f"{numbers[0]}, {numbers[1]}, ..., {numbers[-1]}"
