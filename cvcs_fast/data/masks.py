@@ -1,0 +1,29 @@
+"""Images that mark, in black, the part of a camera's pictures to ignore."""
+
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .images import describe_size, read_image, same_shape
+
+
+class Mask:
+    """Held as one bit per pixel."""
+
+    def __init__(self, path: Path, shapes: list[tuple[int, int]]) -> None:
+        """The image must have the proportions of one of `shapes`, each (height, width)."""
+        red, green, blue = read_image(path).transpose(2, 0, 1)
+        level = np.maximum(np.maximum(red, green), blue)
+        if not any(same_shape(level.shape, shape) for shape in shapes):
+            raise ValueError(
+                f"{path}: is {describe_size(level.shape)}, but must be shaped like the frames, "
+                f"{describe_size(shapes[0])}"
+            )
+        keep = level > level.max() // 8  # clears JPEG's ringing, and suits masks of 0 and 1
+        if not keep.any():
+            raise ValueError(f"{path}: is all black; paint what to keep white, not transparent")
+        self._width, self._bits = keep.shape[1], np.packbits(keep, axis=1)
+
+    def keep(self) -> NDArray[np.bool_]:
+        return np.unpackbits(self._bits, axis=1, count=self._width).view(np.bool_)

@@ -1,0 +1,185 @@
+"""What a scene file may say, and how its YAML is read."""
+
+import difflib
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import yaml
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Discriminator,
+    Field,
+    Tag,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from ..geometry.arrays import MAX_SIDE
+
+
+def _flatten(value: Any) -> list[Any]:
+    """Rows, columns and flat lists alike, as `tolist()` gives OpenCV's arrays."""
+    return (
+        [leaf for item in value for leaf in _flatten(item)] if isinstance(value, list) else [value]
+    )
+
+
+def _count(*counts: int) -> AfterValidator:
+    def check(numbers: list[Any]) -> list[Any]:
+        if len(numbers) not in counts:
+            expected = " or ".join(map(str, counts))
+            raise ValueError(f"must hold {expected} numbers, got {len(numbers)}")
+        return numbers
+
+    return AfterValidator(check)
+
+
+def _sign(value: int) -> int:
+    if abs(value) != 1:
+        raise ValueError(f"must be 1 or -1, got {value}")
+    return value
+
+
+Text = Annotated[str, Field(min_length=1)]
+Units = Literal["m", "cm", "mm"]
+Rate = Annotated[float, Field(ge=1e-6, le=1e6)]
+Numbers = Annotated[list[float], BeforeValidator(_flatten)]
+Vector = Annotated[Numbers, _count(3)]
+Matrix = Annotated[Numbers, _count(9)]
+Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
+
+
+class _Section(BaseModel):
+    model_config = ConfigDict(allow_inf_nan=False, str_strip_whitespace=True, frozen=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, section: Any) -> Any:
+        """Before all else, since a misspelt key also looks like a missing one."""
+        known = {name.lower(): name for name in cls.model_fields}
+        if not isinstance(section, dict):
+            raise ValueError(f"must be `key: value` pairs, of {', '.join(known.values())}")
+        for key in section:
+            if key not in cls.model_fields:
+                close = difflib.get_close_matches(str(key).lower(), known, 1)
+                hint = f"did you mean {known[close[0]]}?" if close else None
+                raise ValueError(
+                    f"unknown key {key!r}; {hint or 'use ' + ', '.join(known.values())}"
+                )
+        return {key: value for key, value in section.items() if value is not None}
+
+
+class InlineCalibration(_Section):
+    K: Matrix
+    rvec: Vector | None = None
+    R: Matrix | None = None
+    tvec: Vector
+    distortion: Numbers | None = None
+
+    @model_validator(mode="after")
+    def _one_rotation(self) -> "InlineCalibration":
+        if (self.rvec is None) == (self.R is None):
+            raise ValueError("needs either rvec or R")
+        return self
+
+    def entries(self) -> dict[str, Any]:
+        """As `read_opencv_entries` gives those of a file."""
+        pose = {"rotation": self.rvec or self.R, "translation": self.tvec}
+        return {"camera_matrix": self.K, "distortion": self.distortion or None, **pose}
+
+
+_INLINE, _FILES = "<inline>", "<files>"  # pydantic puts these in an error's location
+Calibration = Annotated[
+    Annotated[InlineCalibration, Tag(_INLINE)]
+    | Annotated[list[Text], Field(min_length=1), BeforeValidator(_flatten), Tag(_FILES)],
+    Discriminator(lambda value: _INLINE if isinstance(value, dict) else _FILES),
+]
+
+
+class CameraSection(_Section):
+    name: Text
+    frames: Text
+    calibration: Calibration
+    image_size: Annotated[list[Side], _count(2)] | None = None
+    lens: Literal["opencv", "fisheye"] | None = None
+    depth_sign: Annotated[int, AfterValidator(_sign)] | None = None
+    units: Units | None = None
+    cropped: bool = False
+    stretched: bool = False
+    mask: Text | None = None
+    fps: Rate | None = None
+    offset: Annotated[float, Field(ge=-1e10, le=1e10)] = 0  # seconds
+
+
+class SceneSection(_Section):
+    units: Units = "m"
+    z_axis: Literal["up", "down"] = "up"
+    area: Annotated[list[float], _count(4)]
+    cameras: Annotated[list[CameraSection], Field(min_length=1)]
+    fps: Rate | None = None
+    zones: dict[Text, list[Annotated[list[float], _count(2)]]] = {}
+    labels: Text | None = None
+
+    @field_validator("area")
+    @classmethod
+    def _corners_in_order(cls, area: list[float]) -> list[float]:
+        if area[0] >= area[2] or area[1] >= area[3]:
+            raise ValueError(f"must be [x_min, y_min, x_max, y_max], but {area} is empty")
+        return area
+
+    @field_validator("cameras")
+    @classmethod
+    def _distinct_names(cls, cameras: list[CameraSection]) -> list[CameraSection]:
+        for name, count in Counter(camera.name for camera in cameras).items():
+            if count > 1:
+                raise ValueError(f"{count} cameras have the name {name!r}")
+            if "|" in name:
+                raise ValueError(f"the name {name!r} holds a |, which separates names in labels")
+        return cameras
+
+
+class _TextLoader(yaml.SafeLoader):
+    """Leaves scalars as text for the schema to convert: YAML 1.1 reads 030 as 24, no as false."""
+
+    yaml_implicit_resolvers = {  # noqa: RUF012
+        start: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
+        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        mapping, seen = super().compose_mapping_node(anchor), set()
+        for key, _ in mapping.value:
+            if (name := str(key.value).strip()) in seen:
+                raise yaml.MarkedYAMLError(None, None, f"{name!r} is given twice", key.start_mark)
+            seen.add(name)
+        return mapping
+
+
+def _describe(error: ValidationError) -> str:
+    first = error.errors()[0]
+    steps = (step for step in first["loc"] if step not in (_INLINE, _FILES))
+    field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+    cause = first["msg"].removeprefix("Value error, ")
+    if isinstance(first["input"], str) and first["type"] != "value_error":
+        cause += f", got {first['input']!r}"
+    return f"{field.lstrip('.')}: {cause}" if field else cause
+
+
+def read_sections(path: Path) -> SceneSection:
+    """Raises a ValueError of one line that names the field, or the line, at fault."""
+    try:
+        with path.open("rb") as file:
+            return SceneSection.model_validate(yaml.load(file, _TextLoader))
+    except ValidationError as error:
+        raise ValueError(_describe(error)) from error
+    except yaml.MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        cause = ", ".join(filter(None, [error.context, error.problem]))
+        raise ValueError(f"line {line}: {cause}") from error
+    except yaml.YAMLError as error:
+        raise ValueError("must be YAML, saved as UTF-8 text") from error

@@ -1,0 +1,153 @@
+"""Image files and folders, as cameras and people save them."""
+
+import pickle
+import struct
+
+import cv2
+import numpy as np
+import pytest
+from sites import SIZE, number_in, picture, write_folder, write_image
+
+from cvcs_fast.data import UnreadableFrame
+from cvcs_fast.data.images import frame_size, numbered_images, read_image
+from cvcs_fast.data.numbering import ascending, union
+
+
+def with_exif(jpeg, payload):
+    return (
+        jpeg[:2]
+        + b"\xff\xe1"
+        + struct.pack(">H", len(payload) + 8)
+        + b"Exif\0\0"
+        + payload
+        + jpeg[2:]
+    )
+
+
+def touch(folder, names):
+    for name in names:
+        (folder / name).touch()
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("stored", "rgb"),
+    [
+        (np.uint8([10, 20, 30]), [30, 20, 10]),
+        (np.uint8([10, 20, 30, 128]), [30, 20, 10]),
+        (np.uint8([77]), [77, 77, 77]),
+        (np.uint16([10, 20, 250]) * 257, [250, 20, 10]),
+    ],
+)
+def test_colour_alpha_grey_and_16_bits(tmp_path, stored, rgb):
+    image = read_image(write_image(tmp_path / "café nord" / "1.PNG", np.tile(stored, (4, 6, 1))))
+    assert image.dtype == np.uint8
+    assert image.tolist() == [[rgb] * 6] * 4
+
+
+@pytest.mark.parametrize("shape", [(240, 320), (243, 325)])
+@pytest.mark.parametrize(
+    "size", [(120, 160), (60, 80), (30, 40), (80, 107), (100, 500), (480, 640)]
+)
+def test_resizing_keeps_pixel_centres(tmp_path, shape, size):
+    rows, columns = np.indices(shape)
+    blob = 250 * np.exp(-((rows - 101.3) ** 2 + (columns - 170.6) ** 2) / 800)
+    file = write_image(
+        tmp_path / "1.jpg", blob.round().astype(np.uint8), cv2.IMWRITE_JPEG_QUALITY, 100
+    )
+    image = read_image(file, size)[..., 0]
+    centroid = (np.indices(size) * image).sum((1, 2)) / image.sum()
+    expected = (np.array([101.3, 170.6]) + 0.5) * size / shape - 0.5
+    assert np.abs(centroid - expected).max() < 0.04
+
+
+def test_shrinking_averages_fine_detail(tmp_path):
+    stripes = np.tile(np.uint8([255, 0, 0]), (90, 30))
+    file = write_image(tmp_path / "1.png", stripes)
+    assert (read_image(file, (30, 30)) == 85).all()
+    assert (read_image(file, (180, 30)) == 85).all()
+
+
+def test_exif_rotation_is_applied(tmp_path):
+    file = write_image(tmp_path / "1.jpg", np.rot90(picture(37)))
+    turn_clockwise = b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, 6, 0, 0)
+    file.write_bytes(with_exif(file.read_bytes(), turn_clockwise))
+    assert frame_size([file]) == SIZE
+    assert number_in(read_image(file)) == number_in(read_image(file, (36, 64))) == 37
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png"])
+@pytest.mark.parametrize("kept", [0, 0.02, 0.6, 0.99])
+def test_a_cut_image_is_refused_quietly(tmp_path, capfd, suffix, kept):
+    file = write_image(tmp_path / f"1.{suffix}", picture(5))
+    data = file.read_bytes()
+    if suffix == "jpg":
+        data = with_exif(data, data)  # a thumbnail, with an end marker of its own
+    file.write_bytes(data[: min(int(kept * len(data)), len(data) - 9)])
+    with pytest.raises(UnreadableFrame, match=f"1.{suffix}: "):
+        read_image(file)
+    assert capfd.readouterr().err == ""
+
+
+def test_bytes_after_a_jpeg_are_harmless(tmp_path):
+    file = write_image(tmp_path / "1.jpg", picture(5))
+    file.write_bytes(file.read_bytes() + b"\xff\xda motion photo")
+    assert number_in(read_image(file)) == 5
+
+
+def test_frame_size_skips_unreadable_files(tmp_path):
+    (tmp_path / "1.jpg").write_text("<html>404</html>")
+    files = [tmp_path / "0.jpg", tmp_path / "1.jpg", write_image(tmp_path / "2.jpg", picture(2))]
+    assert frame_size(files) == SIZE
+    with pytest.raises(UnreadableFrame, match=r"0\.jpg: No such file"):
+        frame_size(files[:2])
+    with pytest.raises(UnreadableFrame, match=r"1\.jpg: corrupt"):
+        read_image(files[1])
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["2.jpg", "9.JPG", "10.png", "0100.jpeg"],
+        ["cam1_0002.jpg", "cam1_0009.jpg", "cam1_0010.jpg", "cam1_0100.jpg"],
+        ["2_cam7.jpg", "9_cam7.jpg", "10_cam7.jpg", "100_cam7.jpg"],
+        ["été 5% (2).jpg", "été 5% (9).jpg", "été 5% (10).jpg", "été 5% (100).jpg"],
+    ],
+)
+def test_numbers_and_strays(tmp_path, names):
+    strays = ["Thumbs.db", "._0002.jpg", "background.png", "mask1.png", "2 - Copy.jpg", "3.txt"]
+    images = pickle.loads(pickle.dumps(numbered_images(touch(tmp_path, names + strays))))
+    assert [(n, file.name) for n, file in images.items()] == [
+        *zip([2, 9, 10, 100], names, strict=True)
+    ]
+    assert 3 not in images
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["7.jpg", "007.png"], "007.png and 7.jpg both claim to be frame 7"),
+        (["cam1_7.jpg", "cam2_7.jpg", "cam2_8.jpg"], "both claim to be frame 7"),
+        (["left_1.jpg", "right_1.jpg"], "two series of images, like left_1.jpg and right_1.jpg"),
+        (["12-00-59.jpg", "12-01-00.jpg"], "cannot tell the frame number"),
+        (["9" * 20 + ".jpg"], "cannot tell the frame number"),
+    ],
+)
+def test_doubtful_folders(tmp_path, names, message):
+    with pytest.raises(ValueError, match=message):
+        numbered_images(touch(tmp_path, names))
+
+
+@pytest.mark.parametrize("name", ["{}.jpg", "frame_{:06}.jpg"])
+def test_a_regular_folder_is_held_as_a_pattern(tmp_path, name):
+    assert not numbered_images(tmp_path)
+    short = len(pickle.dumps(numbered_images(write_folder(tmp_path, [0, 5], name=name))))
+    images = numbered_images(touch(tmp_path, map(name.format, range(0, 2000, 5))))
+    assert images.numbers == range(0, 2000, 5)
+    assert len(pickle.dumps(images)) < short + 8
+
+
+def test_unions():
+    assert union([range(5, 10**12), range(0), range(5)]) == range(10**12)
+    assert union([range(0, 10, 2), range(1, 10, 2)]) == range(10)
+    assert list(union([range(2), ascending([9, 4, 3]), range(3, 5)])) == [0, 1, 3, 4, 9]
