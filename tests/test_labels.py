@@ -55,6 +55,13 @@ def test_views_past_the_eighth(labelled):
     assert scene.people(0, [9, 8, 1, 0]).seen.flatten().tolist() == [True, False, True, False]
 
 
+def test_names_match_however_accents_and_spaces_are_typed(labelled):
+    scene = labelled(
+        "frame,x,y,views\n0,0,0,entre\u0301e\xa01\n", cameras=[{}, {"name": "entrée 1"}]
+    )
+    assert scene.people(0).seen.tolist() == [[False], [True]]
+
+
 def test_units_apply_and_z_is_up_in_any_world(labelled):
     camera = {"calibration": calibration((0, -20, -8), up=(0, 0, -1), per_metre=100)}
     site = {"units": "cm", "z_axis": "down", "area": [100 * edge for edge in AREA]}
@@ -92,6 +99,7 @@ def test_labels_are_read_only_when_asked_for(labelled, tmp_path):
         ("frame;x;y\n0;1.234;1\n0;1;2,5\n", "line 2: x is '1.234' but line 3: y is '2,5'"),
         ('frame,x,y,note\n0,1,1,"a\n1,1,1,b\n', "an unclosed quote"),
         ("frame,x,y,views\n0,1,1,a|c\n", "line 2: views: no camera is named 'c'"),
+        ("frame,x,y,views\n" + "0,1,1,\n" * 10, "views: is blank"),
         ("frame,x,y\n7,1,1\n", r"none of its frames \(7\) is in the footage \(0, 1, 2\)"),
         ("frame,x,y\n0,960,540\n0,20,10\n0,300,700\n", "x, y: most people .* in pixels"),
         ("frame,x,y\n0,0.01,0.02\n0,-0.05,0\n", "x, y: 2 people stand within 0.06 m"),

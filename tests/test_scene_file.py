@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -73,7 +74,7 @@ def write_calibration(file, inline, **extra):
     ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
 )
 def test_a_typed_file(tmp_path, monkeypatch, encoding, newline):
-    write_folder(tmp_path / "vue d'été" / "nord", [4, 8])
+    write_folder(tmp_path / "vue d'e\u0301te\u0301" / "nord", [4, 8])
     (tmp_path / "gare.yaml").write_text(TYPED, encoding, newline=newline)
     monkeypatch.chdir(tmp_path)
     scene = read_scene_file("gare.yaml")
@@ -83,6 +84,26 @@ def test_a_typed_file(tmp_path, monkeypatch, encoding, newline):
     assert scene.cameras.t.tolist() == [[0, 2, 30]] * 3
     assert scene.zones["1"].shape == (5, 2)
     assert (scene.labelled_frames(), scene.people(4), scene.source.mask(0)) == ([], None, None)
+
+
+def test_scene_yaml_is_named_after_its_folder(tmp_path):
+    file = write_scene(tmp_path / "quay").rename(tmp_path / "quay" / "scene.yaml")
+    assert read_scene_file(file).name == "quay"
+
+
+def test_the_example_in_the_docs(tmp_path):
+    page = (Path(__file__).parents[1] / "docs" / "scenes.md").read_text("utf-8")
+    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", page, re.S))
+    (tmp_path / "site.yaml").write_text(blocks["yaml"], "utf-8")
+    (tmp_path / "people.csv").write_text(blocks["csv"], "utf-8")
+    write_video(tmp_path / "north.mp4", 3)
+    write_calibration(tmp_path / "north.yml", calibration())
+    write_folder(tmp_path / "gate", range(3))
+    write_image(tmp_path / "gate_mask.png", picture(0))
+    names = {}
+    exec(blocks["python"].replace('"site.yaml"', repr(str(tmp_path / "site.yaml"))), names)
+    assert [image.shape for image in names["instant"].images] == [(3, 360, 640)] * 2
+    assert names["people"].heads.tolist() == [[1.5, -2, 1.8], [4, 0.5, 1.75]]
 
 
 @pytest.mark.parametrize(("units", "per_metre"), [("m", 1), ("cm", 100), ("mm", 1000)])

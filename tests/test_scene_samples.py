@@ -3,13 +3,13 @@
 import json
 from xml.etree import ElementTree
 
-import numpy as np
 import pytest
 import torch
 from sites import open_scene, write_folder
-from test_datasets import FULL_HD, assert_pixels
 from torch.testing import assert_close
 
+FULL_HD = 1080, 1920
+ROUNDING = 7e-4  # the answers have three decimals
 TSAI_ELEMENTS = {
     "Geometry": "width height dpx dpy",
     "Intrinsic": "focal kappa1 cx cy sx",
@@ -95,8 +95,9 @@ def terrace(datasets, folder):
 def test_real_calibrations(datasets, tmp_path, site, point, pixels):
     cameras, settings = site(datasets, tmp_path)
     rig = open_scene(tmp_path, *cameras, **settings).cameras[: len(pixels)]
-    assert rig.project(point)[1].all()
-    assert_pixels(rig.resize(FULL_HD) if site is multiviewx else rig, point, pixels)
+    found, seen = (rig.resize(FULL_HD) if site is multiviewx else rig).project(point)
+    assert seen.all()
+    assert_close(found.tolist(), pixels, rtol=0, atol=ROUNDING)
 
 
 @pytest.mark.parametrize("site", [pets, wildtrack, multiviewx, citystreet, terrace])
@@ -130,7 +131,8 @@ def test_terrace(datasets, tmp_path):
 
     # The dataset halves a pixel, u / 2, where true centres give (u + 0.5) / 2 - 0.5: 0.25 less.
     halved = [[215.120, 220.508], [288.847, 144.917], [108.357, 124.339], [147.525, 121.990]]
-    assert_pixels(scene.cameras, [4.625, 2.375, 0], np.subtract(halved, 0.25))
+    found = scene.cameras.project([4.625, 2.375, 0])[0]
+    assert_close((found + 0.25).tolist(), halved, rtol=0, atol=ROUNDING)
 
     errors = []
     for frame, feet in boxes.items():

@@ -51,7 +51,7 @@ def describe_size(size: Sequence[int]) -> str:
 def _jpeg_header(data: bytes) -> tuple[int, int, int]:
     """Its height, its width, and where they stand: after any thumbnail. Zeros if not found."""
     at = 2
-    while at + 9 <= len(data) and data[at] == 0xFF:
+    while data.startswith(_JPEG_START) and at + 9 <= len(data) and data[at] == 0xFF:
         marker, length, height, width = struct.unpack_from(">xBHxHH", data, at)
         if marker in _JPEG_SIZE_MARKERS:
             return height, width, at
@@ -59,28 +59,33 @@ def _jpeg_header(data: bytes) -> tuple[int, int, int]:
     return 0, 0, 0
 
 
-def decode_image(path: File, size: tuple[int, int] | None) -> Image:
-    """BGR, upright by its EXIF tag. A JPEG may come part of the way down to `size`."""
+def _whole_file(path: File) -> bytes:
+    """Left to the codecs, a cut JPEG is padded with grey (OpenCV 4) and a cut PNG prints errors."""
     try:
         data = Path(path).read_bytes()
     except OSError as error:
         raise UnreadableFrame(f"{path}: {error.strerror}") from error
-    # Left to the codecs, a cut JPEG is padded with grey (OpenCV 4) and a cut PNG prints to stderr.
-    flags, whole = cv2.IMREAD_COLOR, bool(data)
-    if data.startswith(_JPEG_START):
-        height, width, header = _jpeg_header(data)
-        whole = data.rfind(_JPEG_END) > header
-        for factor, reduced in _JPEG_REDUCTIONS.items():
-            # Only where each pixel of the result is made of whole reduced pixels.
-            if size and height and height % (factor * size[0]) == width % (factor * size[1]) == 0:
-                flags = reduced
-                break
-    elif data.startswith(b"\x89PNG"):
-        whole = data.rfind(b"IEND") > 0
-    if not whole:
+    cut_jpeg = data.startswith(_JPEG_START) and data.rfind(_JPEG_END) <= _jpeg_header(data)[2]
+    cut_png = data.startswith(b"\x89PNG") and data.rfind(b"IEND") < 0
+    if cut_jpeg or cut_png or not data:
         raise UnreadableFrame(f"{path}: the image is cut short")
+    return data
+
+
+def _decoding_flags(data: bytes, size: tuple[int, int] | None) -> int:
+    """A JPEG is reduced only if each pixel of `size` is then made of whole reduced pixels."""
+    height, width, _ = _jpeg_header(data)
+    for factor, reduced in _JPEG_REDUCTIONS.items():
+        if size and height and height % (factor * size[0]) == width % (factor * size[1]) == 0:
+            return reduced
+    return cv2.IMREAD_COLOR
+
+
+def decode_image(path: File, size: tuple[int, int] | None = None) -> Image:
+    """BGR, upright by its EXIF tag. A JPEG may come part of the way down to `size`."""
+    data = _whole_file(path)
     try:
-        bgr = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+        bgr = cv2.imdecode(np.frombuffer(data, np.uint8), _decoding_flags(data, size))
     except cv2.error as error:  # a header that claims more pixels than OpenCV allows
         raise UnreadableFrame(f"{path}: corrupt ({error.err})") from error
     if bgr is None:
@@ -98,7 +103,10 @@ def frame_size(paths: Iterable[File]) -> tuple[int, int]:
     first_error = None
     for path in paths:
         try:
-            height, width, _ = decode_image(path, None).shape
+            data = _whole_file(path)
+            height, width, header = _jpeg_header(data)
+            if not (height and width) or b"Exif\0" in data[:header]:  # which may turn it
+                height, width, _ = decode_image(path).shape
             return height, width
         except UnreadableFrame as error:
             first_error = first_error or error

@@ -97,6 +97,8 @@ class Labels:
             )
         if not len(table.heads):
             return
+        if len(table.heads) >= 10 and not table.seen.any():
+            raise ValueError("views: is blank, so no camera sees anybody; fill it in or remove it")
         ground, cause = table.heads[:, :2], "are they in pixels, or not in the scene's units?"
         outside = np.linalg.norm(ground - ground.clip(self.area[:2], self.area[2:]), axis=1)
         if (distance := np.median(outside)) > max(MARGIN, *self.area.extent):
@@ -117,8 +119,8 @@ class Labels:
 
 
 def _composed(name: str) -> str:
-    """Accents may be typed as one character or two."""
-    return unicodedata.normalize("NFC", name.strip())
+    """One spelling for accents and spaces, which may be typed in several ways."""
+    return unicodedata.normalize("NFKC", name.strip())
 
 
 def _frame_number(sheet: Spreadsheet, text: str) -> int:

@@ -1,6 +1,7 @@
 """A user's own site, from one YAML file. docs/scenes.md describes the format."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -62,9 +63,10 @@ def read_scene_file(path: File) -> Scene:
 
     Raises ValueError or FileNotFoundError, with one line: the file, the field, the likely cause.
     """
-    path = Path(path)
+    file = Path(path).absolute()
+    name = file.parent.name if file.stem == "scene" else file.stem
     with _blaming(path):
-        return _build_scene(path.stem, read_sections(path), path.absolute().parent)
+        return _build_scene(name, read_sections(file), file.parent)
 
 
 @contextmanager
@@ -80,12 +82,13 @@ def _blaming(culprit: object) -> Iterator[None]:
 def _locate(folder: Path, name: str) -> Path:
     if "://" in name:
         raise ValueError("must be a local file, not a URL")  # which may hold a password
-    path = folder / name.replace("\\", "/")
-    if not name.isprintable() and not path.exists():
+    # macOS splits accents from their letters, and files keep such names when they are copied.
+    for spelling in name, *(unicodedata.normalize(form, name) for form in ("NFC", "NFD")):
+        if (path := folder / spelling.replace("\\", "/")).exists():
+            return path
+    if not name.isprintable():
         raise FileNotFoundError(f"{name!r} does not exist; in double quotes, write / for \\")
-    if not path.exists():
-        raise FileNotFoundError(f"{path} does not exist; paths are relative to the scene file")
-    return path
+    raise FileNotFoundError(f"{path} does not exist; paths are relative to the scene file")
 
 
 def _build_scene(name: str, site: SceneSection, folder: Path) -> Scene:
