@@ -1,6 +1,6 @@
 """Fused ground-plane projection, camera selection and view pooling for multi-view models."""
 
-from . import nn
+from . import models, nn
 from .geometry import (
     Cameras,
     GroundGrid,
@@ -28,6 +28,7 @@ __all__ = [
     "distance_maps",
     "fuse_views",
     "grid_sample",
+    "models",
     "nn",
     "project_views",
     "read_opencv_calibration",

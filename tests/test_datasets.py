@@ -57,7 +57,8 @@ def test_the_truth_of_pets_is_the_boxes_of_view_1_on_the_ground_that_it_sees(dat
         sample = Sampling(size=(18, 24)).draw(scene, frame)
         assert sample.density[sample.counted].sum() == pytest.approx(len(boxes[frame]), abs=1e-4)
     ground = sample.grid.points() * torch.tensor([1, 1, 0])
-    assert torch.equal(sample.counted, scene.cameras[0].project(ground)[1])
+    in_view = scene.cameras.project(sample.grid.points())[1].any(0)
+    assert torch.equal(sample.counted, scene.cameras[0].project(ground)[1] & in_view)
     assert 0.2 < sample.counted.float().mean() < 0.5
 
     feet = scene.people(0).heads * torch.tensor([1, 1, 0])

@@ -113,10 +113,10 @@ def test_patches_are_windows_of_the_whole_grid_that_some_view_sees():
     scene = spot_scene(people=400, area=(-60, -60, 60, 60))
     sample = replace(PLAIN, views=1, patches=20, patch_shape=(30, 40)).draw(scene, 0)
     assert sample.density.shape == (1, 20, 30, 40)
-    assert sample.counted.all()
+    assert torch.equal(sample.counted, cf.visibility(sample.cameras, sample.grid).any(2))
     corners = scene.area.grid().to_cell(sample.grid.origin[..., :2])
     assert_close(corners, corners.round())
-    assert cf.visibility(sample.cameras, sample.grid).flatten(2).any(-1).all()
+    assert sample.counted.flatten(2).any(-1).all()
     assert_close(sample.density.sum((2, 3)), sample.density.sum((2, 3)).round())
     assert sample.density.any()
 

@@ -358,7 +358,6 @@ def test_bad_cameras(tmp_path, camera, message):
         ({"cameras": []}, "cameras: .*at least 1"),
         ({"area": None}, "area: Field required"),
         ({"area": [-10, 10, -18, 8]}, r"area: must be \[x_min, y_min, x_max, y_max\]"),
-        ({"area": [-1000, -800, 1000, 800]}, "area: is 2,000 m by 1,600 m, .*units"),
         ({"area": [-0.1, -0.08, 0.1, 0.08]}, "area: is only 0.2 m by 0.16 m; .*units"),
         ({"area": [0, 0, 1e5, 1e5]}, "area: .*the limit is 25,000,000 cells"),
         ({"zones": {"q": [[0, 0], [1, 1]]}}, "zones.q: needs at least 3 corners"),
@@ -370,6 +369,11 @@ def test_bad_cameras(tmp_path, camera, message):
 )
 def test_bad_sites(tmp_path, site, message):
     assert_refused(write_scene(tmp_path, **site), message)
+
+
+def test_a_vast_area_within_the_limit_opens_and_is_queried(tmp_path, caplog):
+    assert open_scene(tmp_path, area=[-1024, -1024, 1024, 1024]).area.grid().shape == (4096, 4096)
+    assert "the area is 2,048 m by 2,048 m, but the cameras span only 8 m" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,11 @@
 
 import argparse
 import dataclasses
-import re
 import sys
 import time
 from pathlib import Path
+
+from .values import parse_range, parse_size
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,22 +21,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--size", metavar="WxH", help="of the pictures, such as 640x360")
     add("--workers", type=int, metavar="N", help="default: one for each core")
     parser.set_defaults(run=run)
-
-
-def _parse_range(name: str, text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"(\d+)(?:-(\d+))?", text)):
-        raise ValueError(f"--{name} must be a number or a range such as 4-12, got {text!r}")
-    return int(match[1]), int(match[2] or match[1])
-
-
-def _parse_size(text: str | None) -> tuple[int, int] | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"(\d+)[xX×](\d+)", text)):
-        raise ValueError(f"--size must be WIDTHxHEIGHT, such as 640x360, got {text!r}")
-    return int(match[2]), int(match[1])
 
 
 class _Progress:
@@ -63,9 +48,9 @@ def run(options: argparse.Namespace) -> None:
     changes = {
         "scenes": options.scenes,
         "frames": options.frames,
-        "cameras": _parse_range("cameras", options.cameras),
-        "people": _parse_range("people", options.people),
-        "size": _parse_size(options.size),
+        "cameras": parse_range("cameras", options.cameras),
+        "people": parse_range("people", options.people),
+        "size": parse_size(options.size),
     }
     given = {name: value for name, value in changes.items() if value is not None}
     settings, progress = dataclasses.replace(PRESETS[options.preset], **given), _Progress()
@@ -74,8 +59,7 @@ def run(options: argparse.Namespace) -> None:
     except OSError as error:
         raise RuntimeError(f"cannot write to {options.out}: {error.strerror}") from error
     except KeyboardInterrupt:
-        print(f"\ninterrupted; the scenes that are in {options.out} are whole", file=sys.stderr)
-        sys.exit(130)
+        raise KeyboardInterrupt(f"interrupted; the scenes in {options.out} are whole") from None
 
     (height, width), counts = settings.size, split_counts(settings.scenes)
     print(

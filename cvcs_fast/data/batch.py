@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..geometry import Cameras, GroundGrid
 from ..geometry.arrays import Destination
+from ..geometry.grid import grid_of
 
 
 class Batch(NamedTuple):
@@ -55,7 +56,7 @@ def collate(batches: Sequence[Batch]) -> Batch:
     return Batch(
         joined(lambda b: b.images.movedim(2, -1)).movedim(-1, 2),
         Cameras.stack(rigs),
-        GroundGrid(bases[..., 0, :], bases[..., 1:, :], counted.shape[2:]),
+        grid_of(bases, tuple(counted.shape[2:])),
         view_mask,
         counted,
         joined(lambda b: b.density),

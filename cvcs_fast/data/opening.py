@@ -8,6 +8,10 @@ from .datasets.common import Split, find
 from .scene import SPLITS, Scene
 
 
+class EmptySplit(ValueError):
+    """There may be frames, but not in the split that was asked for."""
+
+
 def open_scenes(data: File, split: Split = None) -> list[Scene]:
     """The scenes of a scene file, of a folder of them, or of a public dataset's root folder.
 
@@ -29,9 +33,9 @@ def open_scenes(data: File, split: Split = None) -> list[Scene]:
             if scenes := reader.read(path, split):
                 return scenes
             frames = f"{split} frames" if split else "frames"
-            raise ValueError(f"{path}: is laid out as {reader.NAME}, but holds no {frames}")
+            raise EmptySplit(f"{path}: is laid out as {reader.NAME}, but holds no {frames}")
     if _scene_files(path, None):
-        raise ValueError(f"{path}: holds no {split} scenes")
+        raise EmptySplit(f"{path}: holds no {split} scenes")
     names = ", ".join(reader.NAME for reader in READERS)
     raise ValueError(
         f"{path}: holds no scene.yaml, and is not the root folder of a known dataset ({names}); "

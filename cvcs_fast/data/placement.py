@@ -1,5 +1,6 @@
 """Checks that cameras, area and zones make one believable site. All lengths are metres, z up."""
 
+import logging
 import math
 
 import numpy as np
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from ..geometry import Cameras
 from .area import HEAD_HEIGHT, Area
+
+logger = logging.getLogger(__name__)
 
 # Heights of a camera. One at 2 m, given in cm and read as m, is at 200 m: so it takes a stated
 # unit to fly higher than that.
@@ -44,7 +47,7 @@ def check_height(camera: Cameras, area: Area, units_stated: bool) -> None:
 
 
 def check_area(area: Area, centers: Tensor) -> None:
-    """Refuses an area that is out of all proportion to cameras at `centers` [V, 3]."""
+    """Refuses an impossible area, and queries one that dwarfs the cameras at `centers` [V, 3]."""
     size = "{:,.4g} m by {:,.4g} m".format(*area.extent)
     if max(area.extent) < SMALLEST_AREA:
         raise ValueError(f"is only {size}; {_UNITS}")
@@ -54,7 +57,7 @@ def check_area(area: Area, centers: Tensor) -> None:
         raise ValueError(f"{error}; {_UNITS}") from error
     span = max((centers.amax(0) - centers.amin(0)).max().item(), centers[:, 2].max().item())
     if max(area.extent) > max(25 * span, 500):
-        raise ValueError(f"is {size}, but the cameras span only {span:.0f} m; {_UNITS}")
+        logger.warning("the area is %s, but the cameras span only %.0f m; %s", size, span, _UNITS)
 
 
 def _sees(camera: Cameras, area: Area, depth_sign: int) -> bool:

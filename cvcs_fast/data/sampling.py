@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from ..geometry import Cameras, GroundGrid
+from ..ops import visibility
 from ..ops.problem import MAX_VIEWS
 from .area import CELL, HEAD_HEIGHT, Area
 from .augmentation import NO_AUGMENTATION, Augmentation
@@ -64,7 +65,8 @@ class Sampling:
         choices, changes, ground = np.random.default_rng(seed).spawn(3)
         views, images, cameras, area = self._read(scene, frame, choices, changes)
         grid = self._grid(area, cameras, ground)
-        counted = scene.counts_at(area, grid.points())
+        calibrated = self.augmentation.jitter(cameras, changes)[None]
+        counted = scene.counts_at(area, grid.points()) & visibility(calibrated, grid).any(2)
         density, per_view = None, None
         if self.labels:
             people = self._people(scene, frame, views, cameras)
@@ -73,7 +75,7 @@ class Sampling:
                 per_view = image_density(people, cameras, self.image_density, self.sigma)[None]
         return Batch(
             torch.stack([image.movedim(0, -1) for image in images]).movedim(-1, 1)[None],
-            self.augmentation.jitter(cameras, changes)[None],
+            calibrated,
             grid,
             torch.ones(1, len(views), dtype=torch.bool),
             counted,
@@ -146,15 +148,23 @@ class RandomSamples(Dataset[Batch]):
 
     def __getitem__(self, index: int) -> Batch:
         rng = np.random.default_rng([self.seed, range(self.length)[index]])
-        for _ in range(_ATTEMPTS):
+
+        def draw(attempt: int) -> Batch:
             scene = self.scenes[int(rng.integers(len(self.scenes)))]
             frames = self.sampling.frames(scene)
             frame = frames[int(rng.integers(len(frames)))]
-            try:
-                return self.sampling.draw(scene, frame, int(rng.integers(2**63)))
-            except UnreadableFrame as error:
-                failure = error
-        raise UnreadableFrame(f"{_ATTEMPTS} frames in a row could not be read; the last: {failure}")
+            return self.sampling.draw(scene, frame, int(rng.integers(2**63)))
+
+        return _first_readable(draw)
+
+
+def _first_readable(draw: Callable[[int], Batch]) -> Batch:
+    for attempt in range(_ATTEMPTS):
+        try:
+            return draw(attempt)
+        except UnreadableFrame as error:
+            failure = error
+    raise UnreadableFrame(f"{_ATTEMPTS} frames in a row could not be read; the last: {failure}")
 
 
 class EveryFrame(Dataset[Batch]):
@@ -177,3 +187,20 @@ class EveryFrame(Dataset[Batch]):
         scene = bisect.bisect_right(self.starts, place) - 1
         frame = self.frames[scene][place - self.starts[scene]]
         return self.sampling.draw(self.scenes[scene], frame, (self.seed, scene, frame, draw))
+
+
+class ShuffledDraws(Dataset[Batch]):
+    """For training as the paper does: passes over `EveryFrame`'s samples, each in a new order."""
+
+    def __init__(
+        self, scenes: Sequence[Scene], sampling: Sampling, draws: int, length: int, seed: int = 0
+    ) -> None:
+        self.pool, self.length, self.seed = EveryFrame(scenes, sampling, draws, seed), length, seed
+
+    def __len__(self) -> int:
+        return self.length
+
+    def __getitem__(self, index: int) -> Batch:
+        lap, place = divmod(range(self.length)[index], len(self.pool))
+        order = np.random.default_rng([self.seed, lap]).permutation(len(self.pool))
+        return _first_readable(lambda attempt: self.pool[order[(place + attempt) % len(order)]])

@@ -1,25 +1,21 @@
-"""What a scene file may say, and how its YAML is read."""
+"""What a scene file may say."""
 
-import difflib
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import yaml
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
-    ConfigDict,
     Discriminator,
     Field,
     Tag,
-    ValidationError,
     field_validator,
     model_validator,
 )
 
 from ..geometry.arrays import MAX_SIDE
+from .sections import Section, parse_yaml, validated
 
 
 def _flatten(value: Any) -> list[Any]:
@@ -54,27 +50,7 @@ Matrix = Annotated[Numbers, _count(9)]
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(allow_inf_nan=False, str_strip_whitespace=True, frozen=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, section: Any) -> Any:
-        """Before all else, since a misspelt key also looks like a missing one."""
-        known = {name.lower(): name for name in cls.model_fields}
-        if not isinstance(section, dict):
-            raise ValueError(f"must be `key: value` pairs, of {', '.join(known.values())}")
-        for key in section:
-            if key not in cls.model_fields:
-                close = difflib.get_close_matches(str(key).lower(), known, 1)
-                hint = f"did you mean {known[close[0]]}?" if close else None
-                raise ValueError(
-                    f"unknown key {key!r}; {hint or 'use ' + ', '.join(known.values())}"
-                )
-        return {key: value for key, value in section.items() if value is not None}
-
-
-class InlineCalibration(_Section):
+class InlineCalibration(Section):
     K: Matrix
     rvec: Vector | None = None
     R: Matrix | None = None
@@ -101,7 +77,7 @@ Calibration = Annotated[
 ]
 
 
-class CameraSection(_Section):
+class CameraSection(Section):
     name: Text
     frames: Text
     calibration: Calibration
@@ -116,13 +92,13 @@ class CameraSection(_Section):
     offset: Annotated[float, Field(ge=-1e10, le=1e10)] = 0  # seconds
 
 
-class SceneSection(_Section):
+class SceneSection(Section):
     units: Units = "m"
     z_axis: Literal["up", "down"] = "up"
     area: Annotated[list[float], _count(4)]
     cameras: Annotated[list[CameraSection], Field(min_length=1)]
     fps: Rate | None = None
-    zones: dict[Text, list[Annotated[list[float], _count(2)]]] = {}
+    zones: dict[Text, list[Annotated[list[float], _count(2)]]] = Field(default_factory=dict)
     labels: Text | None = None
 
     @field_validator("area")
@@ -143,43 +119,7 @@ class SceneSection(_Section):
         return cameras
 
 
-class _TextLoader(yaml.SafeLoader):
-    """Leaves scalars as text for the schema to convert: YAML 1.1 reads 030 as 24, no as false."""
-
-    yaml_implicit_resolvers = {  # noqa: RUF012
-        start: [(tag, form) for tag, form in resolvers if tag.endswith((":null", ":merge"))]
-        for start, resolvers in yaml.SafeLoader.yaml_implicit_resolvers.items()
-    }
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        mapping, seen = super().compose_mapping_node(anchor), set()
-        for key, _ in mapping.value:
-            if (name := str(key.value).strip()) in seen:
-                raise yaml.MarkedYAMLError(None, None, f"{name!r} is given twice", key.start_mark)
-            seen.add(name)
-        return mapping
-
-
-def _describe(error: ValidationError) -> str:
-    first = error.errors()[0]
-    steps = (step for step in first["loc"] if step not in (_INLINE, _FILES))
-    field = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
-    cause = first["msg"].removeprefix("Value error, ")
-    if isinstance(first["input"], str) and first["type"] != "value_error":
-        cause += f", got {first['input']!r}"
-    return f"{field.lstrip('.')}: {cause}" if field else cause
-
-
 def read_sections(path: Path) -> SceneSection:
     """Raises a ValueError of one line that names the field, or the line, at fault."""
-    try:
-        with path.open("rb") as file:
-            return SceneSection.model_validate(yaml.load(file, _TextLoader))
-    except ValidationError as error:
-        raise ValueError(_describe(error)) from error
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        cause = ", ".join(filter(None, [error.context, error.problem]))
-        raise ValueError(f"line {line}: {cause}") from error
-    except yaml.YAMLError as error:
-        raise ValueError("must be YAML, saved as UTF-8 text") from error
+    with path.open("rb") as file:
+        return validated(SceneSection, parse_yaml(file))

@@ -71,9 +71,7 @@ class GroundGrid:
         return self.basis.device
 
     def to(self, device: Destination, non_blocking: bool = False) -> GroundGrid:
-        grid = object.__new__(GroundGrid)
-        grid.basis, grid.shape = move(self.basis, device, non_blocking), self.shape
-        return grid
+        return grid_of(move(self.basis, device, non_blocking), self.shape)
 
     def points(self) -> Tensor:
         """The world coordinates of every cell's centre: [..., h, w, 3]."""
@@ -95,3 +93,10 @@ class GroundGrid:
     def __repr__(self) -> str:
         planes = list(self.basis.shape[:-2])
         return f"GroundGrid(planes={planes}, shape={self.shape}, device='{self.device}')"
+
+
+def grid_of(basis: Tensor, shape: tuple[int, int]) -> GroundGrid:
+    """A grid of planes that are known to be sound: no check, and so no synchronisation."""
+    grid = object.__new__(GroundGrid)
+    grid.basis, grid.shape = basis, shape
+    return grid

@@ -56,7 +56,7 @@ def fuse_views(
             noise_views = operator.index(noise_views)
         except TypeError:
             raise TypeError(f"noise_views must be an integer, got {noise_views!r}") from None
-    geometry = _geometry(cameras, grid, features.device)
+    geometry = geometry_on(cameras, grid, features.device)
     problem = Problem(features, *geometry, scores, weights, view_mask, noise_views, reduce)
     return _fuse(problem, cameras, backend)
 
@@ -75,7 +75,7 @@ def project_views(
     """
     check_tensors(features=features)
     check_tensors(optional=True, view_mask=view_mask)
-    geometry = _geometry(cameras, grid, features.device)
+    geometry = geometry_on(cameras, grid, features.device)
     return _fuse(Problem(features, *geometry, view_mask=view_mask, reduce="none"), cameras, backend)
 
 
@@ -93,7 +93,7 @@ def selection_weights(
     """
     check_tensors(scores=scores)
     check_tensors(optional=True, view_mask=view_mask)
-    problem = Problem.of_selection(scores, *_geometry(cameras, grid, scores.device), view_mask)
+    problem = Problem.of_selection(scores, *geometry_on(cameras, grid, scores.device), view_mask)
     backend = choose_backend(backend, scores.device)
     if backend == "reference":
         return reference.select(problem.check())
@@ -127,7 +127,7 @@ def _check_geometry(cameras: Cameras, grid: GroundGrid) -> None:
         raise TypeError(f"grid must be a GroundGrid, got {type(grid).__name__}")
 
 
-def _geometry(
+def geometry_on(
     cameras: Cameras, grid: GroundGrid, device: torch.device
 ) -> tuple[Tensor, Tensor, int, int]:
     """The camera table, the grid's basis and its shape; copied to `device` if on the CPU."""

@@ -78,10 +78,14 @@ def _sample(maps: Tensor, position: Tensor, member: Tensor) -> Tensor:
     return torch.where(member, samples.movedim(3, 1), 0)
 
 
-def _weigh(scores: Tensor, position: Tensor, member: Tensor, ordinary: Tensor) -> Tensor:
-    """The softmax of -(m - min m)², whose minimum and denominator leave the noise views out."""
-    m = _sample(scores[:, :, None], position, member)
+def closeness_of(m: Tensor, member: Tensor, ordinary: Tensor) -> Tensor:
+    """exp(-(m - min m)²), 0 outside S. The minimum leaves the noise views out."""
     least = torch.where(ordinary, m, math.inf).min(VIEWS, keepdim=True).values
-    closeness = torch.exp(-(torch.where(member, m - least, 0) ** 2))
+    return torch.exp(-(torch.where(member, m - least, 0) ** 2)) * member
+
+
+def _weigh(scores: Tensor, position: Tensor, member: Tensor, ordinary: Tensor) -> Tensor:
+    """The softmax of -(m - min m)², whose denominator leaves the noise views out."""
+    closeness = closeness_of(_sample(scores[:, :, None], position, member), member, ordinary)
     total = torch.where(ordinary, closeness, 0).sum(VIEWS, keepdim=True)
     return torch.where(member, closeness / torch.where(member, total, 1), 0)

@@ -1,0 +1,100 @@
+"""The scenes that a run trains on, and those that it holds out."""
+
+import dataclasses
+import hashlib
+import logging
+import os
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from torch.utils.data import Dataset
+
+from ..data import Batch, RandomSamples, Sampling, Scene, generate_scenes, open_scenes
+from ..data.datasets.common import Split
+from ..data.numbering import ascending
+from ..data.opening import EmptySplit
+from ..data.sampling import ShuffledDraws
+from ..geometry.calibration import File
+from .config import TrainConfig
+from .evaluation import fitted_size
+
+logger = logging.getLogger(__name__)
+
+
+def _keep(scenes: Sequence[Scene], keeps: Callable[[Scene, int], bool]) -> list[Scene]:
+    """The scenes with just those of their labelled frames, if they have any."""
+    kept = ((s, ascending(n for n in s.labelled_frames() if keeps(s, n))) for s in scenes)
+    return [dataclasses.replace(scene, frames=frames) for scene, frames in kept if frames]
+
+
+def labelled_scenes(
+    data: File | Sequence[Scene], split: Split, frames: tuple[int, int] | None
+) -> list[Scene]:
+    """The labelled frames of a split, or those from `frames[0]` to `frames[1]` of any split."""
+    scenes: Sequence[Scene]
+    if isinstance(data, str | os.PathLike):
+        try:
+            scenes, name = open_scenes(data, None if frames else split), str(data)
+        except EmptySplit as error:  # a partial download
+            scenes, name = open_scenes(data), str(data)
+            logger.warning("%s; using all that it holds", error)
+    else:
+        scenes, name = data, "the scenes"
+    if kept := _keep(scenes, lambda _, frame: not frames or frames[0] <= frame <= frames[1]):
+        return kept
+    span = f" from {frames[0]} to {frames[1]}" if frames else ""
+    raise ValueError(f"{name}: found no labelled frames{span}")
+
+
+class Corpus(NamedTuple):
+    scenes: Sequence[Scene]
+    held_out: Callable[[], Sequence[Scene]]  # at most `run.test_frames` frames in all
+    size: tuple[int, int]  # of the pictures
+    fingerprint: str  # tells other data from this, wherever it lies
+
+    def samples(self, sampling: Sampling, config: TrainConfig, length: int) -> Dataset[Batch]:
+        if config.draws:
+            return ShuffledDraws(self.scenes, sampling, config.draws, length, config.seed)
+        return RandomSamples(self.scenes, sampling, length, config.seed)
+
+
+def open_corpus(data: File | Sequence[Scene] | None, config: TrainConfig) -> Corpus:
+    if data is None:
+        return _generated(config)
+    scenes = labelled_scenes(data, "train", config.frames)
+    used = {scene.name: scene.frames for scene in scenes}
+
+    def held_out() -> list[Scene]:
+        unused = _keep(
+            labelled_scenes(data, None, None), lambda s, frame: frame not in used.get(s.name, ())
+        )
+        everything = [(scene.name, frame) for scene in unused for frame in scene.frames]
+        wanted = min(config.run.test_frames, len(everything))
+        chosen = {everything[n * len(everything) // wanted] for n in range(wanted)}
+        return _keep(unused, lambda scene, frame: (scene.name, frame) in chosen)
+
+    digest = hashlib.sha256()
+    for scene in scenes:
+        people = scene.people(scene.frames[0])
+        assert people is not None
+        places = (scene.cameras.centers, people.heads)
+        millimetres = [(part * 1000).round().long().tolist() for part in places]
+        digest.update(repr((list(scene.views), list(scene.frames), millimetres)).encode())
+    size = fitted_size(scenes[0], config.model.image_size)
+    return Corpus(scenes, held_out, size, digest.hexdigest()[:16])
+
+
+def _generated(config: TrainConfig) -> Corpus:
+    if config.frames:
+        raise ValueError(
+            "frames picks among the frames of DATA; generated scenes have generator.frames"
+        )
+    settings = dataclasses.replace(config.generator, size=config.model.image_size)
+
+    def held_out() -> list[Scene]:
+        """The same for every seed, and one frame of each, since scenes differ more than frames."""
+        scenes = generate_scenes(config.run.test_frames, "test", settings=settings)
+        return [dataclasses.replace(s, frames=[n % settings.frames]) for n, s in enumerate(scenes)]
+
+    scenes = generate_scenes(settings.scenes, "train", config.seed, settings)
+    return Corpus(scenes, held_out, settings.size, "generated")

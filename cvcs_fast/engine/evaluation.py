@@ -1,0 +1,124 @@
+"""The paper's test: seeded draws of views of every labelled frame, on the whole ground map."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.data import ConcatDataset
+
+from ..data import Batch, EveryFrame, Sampling, Scene, UnreadableFrame
+from ..models import CVCS
+from ..models.config import SMALLEST_SIDE
+from .loading import load
+from .metrics import Outcome, game, summarise
+from .progress import progress_bar
+from .world import World, joined
+
+
+def fitted_size(scene: Scene, size: tuple[int, int]) -> tuple[int, int]:
+    """As many pixels as `size`, in the aspect ratio of the scene's typical camera."""
+    height, width = scene.cameras.image_size.double().unbind(-1)
+    stretch = math.sqrt((width / height).median().item() * size[0] / size[1])
+    sides = size[0] / stretch, size[1] * stretch
+    height_, width_ = (max(round(side / 4) * 4, SMALLEST_SIDE) for side in sides)
+    return height_, width_
+
+
+@torch.no_grad()
+def predict(model: CVCS, batch: Batch) -> Tensor:
+    return model(batch.images, batch.cameras, batch.grid, batch.view_mask, where=batch.counted)
+
+
+def evaluate(
+    model: CVCS,
+    scenes: Sequence[Scene],
+    *,
+    views: int | tuple[int, int] = 5,
+    draws: int = 21,
+    seed: int = 0,
+    size: tuple[int, int] | None = None,
+    device: str | None = None,
+    workers: int | None = None,
+) -> dict[str, Any]:
+    """The scores over all labelled frames, and under "scenes" those of each scene.
+
+    The model is moved to `device`, by default a GPU if there is one. Under `torchrun` the ranks
+    share the frames, and all return the same result.
+
+    Args:
+        draws: of `views` cameras for each frame; one, where a scene has no more cameras than that.
+        size: of the pictures; by default the model's own, fitted to each scene's aspect ratio.
+    """
+    with joined(device) as world:
+        return evaluate_in(world, model, scenes, views, draws, seed, size, workers)
+
+
+def evaluate_in(
+    world: World,
+    model: CVCS,
+    scenes: Sequence[Scene],
+    views: int | tuple[int, int],
+    draws: int,
+    seed: int = 0,
+    size: tuple[int, int] | None = None,
+    workers: int | None = None,
+) -> dict[str, Any]:
+    labelled = [scene for scene in scenes if scene.labelled_frames()]
+    if not labelled:
+        raise ValueError("there are no labelled frames to score")
+    parts = []
+    for scene in labelled:
+        fitted = size or fitted_size(scene, model.config.image_size)
+        sampling = Sampling(views, fitted, model.config.cell)
+        has_choice = len(scene.views) > sampling.view_range[0]
+        parts.append(EveryFrame([scene], sampling, draws if has_choice else min(draws, 1), seed))
+
+    was_training = model.training
+    try:
+        own = _run(world, model.to(world.device).eval(), parts, world.workers(workers))
+    finally:
+        model.train(was_training)
+    results = list(itertools.chain(*world.gather(own)))
+    outcomes = sorted(result for result in results if isinstance(result, Outcome))
+    if not outcomes:
+        raise UnreadableFrame(f"no frame can be read: {results[0]}")
+    by_scene = itertools.groupby(outcomes, lambda outcome: outcome.scene)
+    return summarise(outcomes) | {
+        "unreadable_samples": len(results) - len(outcomes),
+        "scenes": [{"name": labelled[n].name} | summarise(list(own)) for n, own in by_scene],
+    }
+
+
+def _run(world: World, model: CVCS, parts: list[EveryFrame], workers: int) -> list[Outcome | str]:
+    """This rank's share: the outcome of each sample, or why it could not be read."""
+    scene_of = [index for index, part in enumerate(parts) for _ in range(len(part))]
+    share = range(world.rank, len(scene_of), world.size)
+    results: list[Outcome | str] = []
+    with (
+        closing(load(ConcatDataset(parts), ([n] for n in share), workers, world.device)) as batches,
+        progress_bar("testing", len(share), world.leads) as bar,
+    ):
+        for index, batch in zip(share, batches, strict=True):
+            bar.update()
+            if isinstance(batch, UnreadableFrame):
+                results.append(str(batch))
+            elif isinstance(batch, Exception):
+                raise batch
+            else:
+                results.append(_outcome(model, batch, scene_of[index]))
+    return results
+
+
+def _outcome(model: CVCS, batch: Batch, scene: int) -> Outcome:
+    assert batch.density is not None
+    truth, estimate = (maps[0, 0].cpu().double() for maps in (batch.density, predict(model, batch)))
+    name, frame, _ = batch.origins[0]
+    if not estimate.isfinite().all():
+        raise ValueError(f"the model's count is not finite in frame {frame} of {name}")
+    area = batch.counted.sum().item() * model.config.cell**2
+    counts = round(truth.sum().item()), estimate.sum().item()
+    return Outcome(scene, frame, *counts, area, game(estimate - truth))

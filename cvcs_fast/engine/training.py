@@ -1,0 +1,270 @@
+"""The training loop: single-view pretraining, then the whole model.
+
+A step's samples and noise follow from the seed and the step's number, so a run's whole state is its
+weights, its optimiser and that number.
+"""
+
+import copy
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import torch
+
+from ..data import Batch, Sampling, Scene, UnreadableFrame
+from ..geometry.calibration import File
+from ..models import CVCS
+from ..models.storage import require_finite_weights
+from .config import TrainConfig, load_config
+from .corpus import Corpus, open_corpus
+from .evaluation import evaluate_in, predict
+from .folder import CHECKPOINT, MODEL, claimed, read_checkpoint, write_checkpoint
+from .interrupts import Interrupted, Interrupts
+from .journal import Journal
+from .learner import Learner
+from .loading import Loaded, load
+from .objectives import MultiView, Objective, SingleView
+from .progress import progress_bar
+from .world import World, joined
+
+logger = logging.getLogger(__name__)
+MAX_SKIPPED = 25  # steps in a row that are not finite; float16's scale may need 16 to settle
+
+
+class Trained(NamedTuple):
+    model: CVCS  # as it was saved
+    scores: dict[str, Any] | None  # of `evaluate` on held-out frames, if there are any
+
+
+def train(
+    out: File, config: TrainConfig | str = "default", data: File | Sequence[Scene] | None = None
+) -> Trained:
+    """Trains into the folder `out`, or resumes the run that is there.
+
+    Args:
+        config: from `load_config`, or a preset's name.
+        data: a scene file, a dataset's folder or scenes; by default, generated scenes.
+
+    Raises:
+        Interrupted: after SIGINT or SIGTERM, once the checkpoint is written.
+    """
+    config = load_config(config) if isinstance(config, str) else config
+    with joined(config.run.device) as world, ExitStack() as stack:
+        corpus = open_corpus(data, config)
+        if world.leads:
+            stack.enter_context(claimed(Path(out)))
+        run = stack.enter_context(closing(_Run(Path(out), config, corpus, world)))
+        with Interrupts() as interrupts:
+            run.take_stage(SingleView, range(config.pretrain_steps), interrupts)
+            run.take_stage(MultiView, range(config.pretrain_steps, run.last), interrupts)
+        return run.finish()
+
+
+class _Run:
+    def __init__(self, folder: Path, config: TrainConfig, corpus: Corpus, world: World) -> None:
+        self.folder, self.config, self.corpus, self.world = folder, config, corpus, world
+        self.last = config.pretrain_steps + config.steps
+        self.per_step = config.batch * config.accumulate * world.size  # samples
+        self.sampling = config.sampling(corpus.size)
+        # How a step's samples are shared out is no part of it, so the number of GPUs may change.
+        self.identity = config.model_dump(mode="json", exclude={"run", "batch", "accumulate"})
+        self.identity |= {"samples per step": self.per_step, "data": corpus.fingerprint}
+        self.resumed = world.from_leader(
+            read_checkpoint(folder, self.identity) if world.leads else None
+        )
+
+        model_config = dataclasses.replace(config.model, image_size=corpus.size)
+        with self._seeded():
+            self.model = CVCS(
+                model_config, view_chunk=config.run.view_chunk, backend=config.run.backend
+            )
+        self.average = copy.deepcopy(self.model).requires_grad_(False).eval()
+        self.step, length = 0, 0
+        if self.resumed:
+            self.model.load_state_dict(self.resumed["model"])
+            self.average.load_state_dict(self.resumed["average"])
+            self.step, length = self.resumed["step"], self.resumed["journal"]
+            self._say(f"{folder} is at step {self.step:,} of {self.last:,}")
+        elif config.vgg != "none" and world.leads:  # the others get it when a stage starts
+            self.model.load_vgg16(None if config.vgg == "hub" else config.vgg)
+        self.model.to(world.device)
+        self.average.to(world.device)
+        if config.run.compile:
+            for part in self.model.extractor, self.model.decoder:
+                part.compile(dynamic=False)
+        self.journal = Journal(folder, config, self.step, length) if world.leads else None
+        self.held_out = corpus.held_out()
+        self.saved_at, self.skipped, self.sound = time.monotonic(), 0, True
+
+    def close(self) -> None:
+        if self.journal:
+            self.journal.close()
+
+    def take_stage(self, kind: Any, steps: range, interrupts: Interrupts) -> None:
+        if self.step not in steps:
+            return
+        with self._seeded():
+            objective: Objective = kind(self.model)
+        settings = self.config.optimizer, self.config.run.precision, self.world
+        learner = Learner(objective, self.model.extractor, *settings)
+        if self.resumed and self.step > steps.start:
+            learner.load_state_dict(self.resumed["learner"])
+        self.resumed = None
+
+        samples = self.corpus.samples(
+            objective.sampling(self.sampling), self.config, self.last * self.per_step
+        )
+        batches = (
+            indices for step in range(self.step, steps.stop) for indices in self._indices(step)
+        )
+        workers = self.world.workers(self.config.run.workers)
+        with (
+            closing(load(samples, batches, workers, self.world.device)) as loaded,
+            progress_bar(
+                objective.name, len(steps), self.world.leads, self.step - steps.start
+            ) as bar,
+        ):
+            try:
+                while self.step in steps:
+                    self._take_step(learner, loaded, steps, interrupts, bar)
+            except Exception:
+                if self.sound:  # bad data or a dead worker should not cost the steps before
+                    with suppress(OSError, ValueError):
+                        self._save(learner)
+                raise
+
+    def _indices(self, step: int) -> list[range]:
+        """This rank's samples, for each pass of a step."""
+        batch, passes = self.config.batch, self.config.accumulate
+        first = step * self.per_step + self.world.rank * batch * passes
+        return [range(first + n * batch, first + (n + 1) * batch) for n in range(passes)]
+
+    def _take_step(
+        self,
+        learner: Learner,
+        loaded: Iterator[Loaded],
+        steps: range,
+        interrupts: Interrupts,
+        bar: Any,
+    ) -> None:
+        began, passes = time.monotonic(), []
+        for indices in self._indices(self.step):
+            if not isinstance(batch := next(loaded), Batch):
+                raise batch
+            passes.append((batch, [self.config.seed << 64 | index for index in indices]))
+        waited = time.monotonic() - began
+        figures = learner.differentiate(passes) / self.world.size
+
+        # One sum tells every rank the same: the figures, and whether to stop or to save.
+        overdue = time.monotonic() - self.saved_at >= self.config.run.checkpoint_seconds
+        wishes = torch.tensor([interrupts.received, overdue]).to(figures, non_blocking=True)
+        loss, error, norm, stops, saves = self.world.add_up(torch.cat([figures, wishes])).tolist()
+        finite = math.isfinite(loss + norm)
+        rate = self.config.optimizer.rate(self.step - steps.start, len(steps))
+
+        self.sound = False  # until the step is whole, and while steps are being skipped
+        learner.update(rate, finite)
+        self._follow(self.step - self.config.pretrain_steps)
+        self.step, self.skipped = self.step + 1, 0 if finite else self.skipped + 1
+        if self.journal:
+            row = {
+                "step": self.step,
+                "stage": learner.objective.name,
+                "lr": learner.rates[1] * rate,
+            }
+            row |= (
+                {"loss": loss, "count_error": error, "gradient_norm": norm}
+                if finite
+                else {"loss": None}
+            )
+            self.journal.add(row | {"seconds": time.monotonic() - began, "data_seconds": waited})
+        self.sound = finite
+        bar.set_postfix_str(f"loss {loss:.3g}", refresh=False)
+        bar.update()
+
+        if self.skipped >= MAX_SKIPPED:
+            raise RuntimeError(
+                f"the loss or its gradient was not finite in the {MAX_SKIPPED} steps up to "
+                f"{self.step:,}, which changed nothing; try a lower optimizer.lr, or optimizer.clip"
+            )
+        if stops or (saves and finite) or self.step == steps.stop:
+            self._save(learner)
+            self.saved_at = time.monotonic()
+        if stops:
+            raise Interrupted(f"stopped at step {self.step:,}; the same command resumes")
+        if saves and finite:
+            self._draw()
+
+    @torch.no_grad()
+    def _follow(self, step: int) -> None:
+        """Moves the average towards the model: at once until multi-view `step` 0, then slowly."""
+        decay = min(self.config.optimizer.average, max(step, 0) / (max(step, 0) + 9))
+        torch._foreach_lerp_(
+            list(self.average.parameters()), list(self.model.parameters()), 1 - decay
+        )
+
+    def _save(self, learner: Learner) -> None:
+        if self.journal is None:
+            return
+        state = {"model": self.model.state_dict(), "average": self.average.state_dict()}
+        require_finite_weights(self.folder / CHECKPOINT, learner.objective.state_dict())
+        progress = {
+            "step": self.step,
+            "journal": self.journal.length,
+            "learner": learner.state_dict(),
+        }
+        write_checkpoint(self.folder, self.identity, state | progress)
+        if self.config.pretrain_steps < self.step < self.last:  # `finish` writes the last
+            self.average.save(self.folder / MODEL)
+
+    def _draw(self) -> None:
+        if self.journal is None:
+            return
+        from . import pictures  # Matplotlib is slow to import
+
+        pictures.draw_curves(self.folder / "loss.png", self.journal.rows())
+        whole = Sampling(self.config.views, self.corpus.size, self.config.model.cell)
+        examples = []
+        for scene in (self.held_out or self.corpus.scenes)[:3]:
+            with suppress(UnreadableFrame):
+                batch = whole.draw(scene, scene.frames[len(scene.frames) // 2]).to(
+                    self.world.device
+                )
+                examples.append((batch, predict(self.average, batch)))
+        if examples and self.step > self.config.pretrain_steps:
+            pictures.draw_predictions(self.folder / "predictions.png", examples)
+
+    def finish(self) -> Trained:
+        if self.world.leads:
+            self.average.save(self.folder / MODEL)
+        self._draw()
+        scores = None
+        if self.held_out:
+            scores = evaluate_in(
+                self.world,
+                self.average,
+                self.held_out,
+                self.config.views,
+                1,
+                workers=self.config.run.workers,
+            )
+        if self.journal and scores:
+            overall = {name: value for name, value in scores.items() if name != "scenes"}
+            self.journal.add({"step": self.step, "stage": "held out"} | overall)
+        return Trained(self.average.requires_grad_(), scores)
+
+    def _seeded(self) -> ExitStack:
+        """For making weights, on the CPU, without touching the caller's random numbers."""
+        stack = ExitStack()
+        stack.enter_context(torch.random.fork_rng(devices=[]))
+        torch.default_generator.manual_seed(self.config.seed)
+        return stack
+
+    def _say(self, message: str) -> None:
+        if self.world.leads:
+            logger.info(message)

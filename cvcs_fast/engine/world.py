@@ -1,0 +1,79 @@
+"""This process's place among those that `torchrun` started, or alone."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+Value = TypeVar("Value")
+
+
+class World(NamedTuple):
+    rank: int
+    size: int
+    device: torch.device
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader reads and writes the run's folder, so machines need not share a disk."""
+        return self.rank == 0
+
+    def workers(self, wanted: int | None) -> int:
+        """Processes that load data: by default this process's share of the cores, for a GPU."""
+        if wanted is not None or self.device.type == "cpu":
+            return wanted or 0
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        return min(max((cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1, 0), 16)
+
+    def add_up(self, values: Tensor) -> Tensor:
+        if self.size > 1:
+            dist.all_reduce(values)
+        return values
+
+    def gather(self, own: Value) -> list[Value]:
+        everyone: list[Any] = [own] * self.size
+        if self.size > 1:
+            dist.all_gather_object(everyone, own)
+        return everyone
+
+    def from_leader(self, value: Value) -> Value:
+        box = [value]
+        if self.size > 1:
+            dist.broadcast_object_list(box)
+        return box[0]
+
+
+def _device(name: str | None) -> torch.device:
+    device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+    if device.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be cpu, cuda or cuda:N, got {name!r}")
+    if device.type == "cpu":
+        return device
+    index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
+    if index >= torch.cuda.device_count():
+        raise ValueError(
+            f"device is cuda:{index}, but torch finds {torch.cuda.device_count()} GPUs"
+        )
+    return torch.device("cuda", index)
+
+
+@contextmanager
+def joined(device_name: str | None) -> Iterator[World]:
+    """Joins `torchrun`'s process group, unless the caller already has."""
+    device = _device(device_name)
+    joins = "TORCHELASTIC_RUN_ID" in os.environ and not dist.is_initialized()
+    with torch.cuda.device(device if device.type == "cuda" else -1):
+        if joins:
+            dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+        together = dist.is_available() and dist.is_initialized()
+        yield (
+            World(dist.get_rank(), dist.get_world_size(), device)
+            if together
+            else World(0, 1, device)
+        )
+        if joins:  # not after an error, when it could wait for ranks that never come
+            dist.destroy_process_group()
