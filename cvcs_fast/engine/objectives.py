@@ -20,13 +20,16 @@ class Objective(nn.Module):
         return sampling
 
     @abstractmethod
-    def errors(self, batch: Batch, seeds: Sequence[int]) -> Tensor:
-        """Estimate less truth: maps [B, N, h, w] in people per cell, 0 where nothing counts."""
+    def errors(self, batch: Batch, seeds: Sequence[int]) -> tuple[Tensor, Tensor | int]:
+        """Estimate less truth, in people per cell, as maps [B, N, h, w] that are 0 where nothing
+        counts; and how many of each sample's maps are not padding."""
 
     def forward(self, batch: Batch, seeds: Sequence[int]) -> tuple[Tensor, Tensor]:
-        """The loss, and the mean absolute error of the maps' counts."""
-        errors = self.errors(batch, seeds)
-        return (errors * DENSITY_SCALE).square().mean(), errors.detach().sum((2, 3)).abs().mean()
+        """The loss, and the mean absolute error of the maps' counts. Samples weigh alike."""
+        errors, maps = self.errors(batch, seeds)
+        losses = (errors * DENSITY_SCALE).square().mean((2, 3))
+        miscounts = errors.detach().sum((2, 3)).abs()
+        return (losses.sum(1) / maps).mean(), (miscounts.sum(1) / maps).mean()
 
 
 class SingleView(Objective):
@@ -50,14 +53,14 @@ class SingleView(Objective):
             sampling, image_density=(height, width), patches=1, patch_shape=(1, 1)
         )
 
-    def errors(self, batch: Batch, seeds: Sequence[int]) -> Tensor:
+    def errors(self, batch: Batch, seeds: Sequence[int]) -> tuple[Tensor, Tensor | int]:
         assert batch.image_density is not None
         pictures = self.normalise(batch.images).flatten(0, 1)
         maps = self.in_chunks(
             lambda n: self.head(self.extractor(pictures[n]))[:, None], len(pictures)
         )
         errors = maps.view_as(batch.image_density) - batch.image_density
-        return errors.where(batch.view_mask[..., None, None], 0)
+        return errors.where(batch.view_mask[..., None, None], 0), batch.view_mask.sum(1)
 
 
 class MultiView(Objective):
@@ -69,8 +72,8 @@ class MultiView(Objective):
         super().__init__()
         self.model = model
 
-    def errors(self, batch: Batch, seeds: Sequence[int]) -> Tensor:
+    def errors(self, batch: Batch, seeds: Sequence[int]) -> tuple[Tensor, Tensor | int]:
         assert batch.density is not None
         inputs = batch.images, batch.cameras, batch.grid, batch.view_mask
         estimate = self.model(*inputs, where=batch.counted, seeds=seeds)
-        return (estimate - batch.density).where(batch.counted, 0)
+        return (estimate - batch.density).where(batch.counted, 0), estimate.shape[1]

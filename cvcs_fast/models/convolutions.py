@@ -71,15 +71,19 @@ class Extractor(nn.Module):
         if [layer.out_channels for layer in self.layers] != list(_VGG_CHANNELS):
             raise ValueError("VGG-16's weights fit only extractor_width=1")
         path = Path(file or _download_vgg16())
-        try:
-            self.layers.load_state_dict(_read_vgg16(path))
-        except (
+        if not path.is_file():
+            raise FileNotFoundError(f"{path}: no such file of VGG-16's weights")
+        faults = (
             SafetensorError,
             pickle.UnpicklingError,
             EOFError,
+            OSError,
             LookupError,
             RuntimeError,
-        ) as error:
+        )
+        try:
+            self.layers.load_state_dict(_read_vgg16(path))
+        except faults as error:
             raise ValueError(
                 f"{path}: must be a whole .safetensors or .pth file of VGG-16 without batch "
                 "normalisation, with names such as features.0.weight"

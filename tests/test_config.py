@@ -1,0 +1,70 @@
+"""Training's presets, files and overrides."""
+
+import pytest
+import yaml
+
+from cvcs_fast.engine import load_config
+from cvcs_fast.engine.config import PRESETS
+from cvcs_fast.models import ModelConfig
+
+
+def test_the_paper_preset_is_its_recipe():
+    config = load_config("paper")
+    assert config.model == ModelConfig()
+    assert (config.views, config.draws, config.patches, config.patch_shape) == (5, 5, 5, (160, 180))
+    assert (config.generator.scenes, config.generator.cameras) == (23, (60, 120))
+    sgd = config.optimizer
+    assert (sgd.name, sgd.lr, sgd.momentum, sgd.weight_decay, sgd.clip) == (
+        "sgd",
+        1e-3,
+        0.9,
+        1e-4,
+        5,
+    )
+    assert [sgd.rate(step, config.steps) for step in (0, 10_000, 30_000)] == [1, 0.5, 0.25]
+
+
+def test_annealing():
+    optimizer = load_config(overrides=["optimizer.warmup=9"]).optimizer
+    assert [optimizer.rate(step, 100) for step in (0, 9, 50, 75)] == pytest.approx([0.1, 1, 1, 0.5])
+
+
+def test_later_layers_win(tmp_path):
+    file = tmp_path / "mine.yaml"
+    text = "preset: tiny\nsteps: 010\nseed: 3\nmodel:\n  noise: none\noptimizer: {lr: 1e-2}\n"
+    file.write_text(text, "utf-8-sig", newline="\r\n")
+    config = load_config(None, file, ["seed=4", "batch = 7", "model.heights=[0, 1]"], batch=9)
+    assert (config.steps, config.seed, config.batch, config.optimizer.lr) == (10, 4, 9, 0.01)
+    assert (config.model.noise, config.model.heights) == ("none", (0, 1))
+    assert config.model.width == load_config("tiny").model.width
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_resolved_settings_read_back(tmp_path, preset):
+    config = load_config(preset)
+    (file := tmp_path / "resolved.yaml").write_text(yaml.safe_dump(config.model_dump(mode="json")))
+    assert load_config(file=file) == config
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("stepz=3", "unknown key 'stepz'; did you mean steps"),
+        ("model.nose=E", "model.nose: unknown key"),
+        ("generator.peple=[1, 2]", "generator.peple: unknown key"),
+        ("run.gpu=1", "run: unknown key 'gpu'"),
+        ("model.noise=H", "model.noise: Input should be 'none', 'A'"),
+        ("optimizer.lr=0,001", "optimizer.lr: .*valid number.*'0,001'"),
+        ("optimizer.lr=nan", "optimizer.lr: .*finite"),
+        ("views=0", "views: .*greater than or equal to 1"),
+        ("views=[5, 2]", "views must be from"),
+        ("model.extractor_width=0.5", "vgg must be none"),
+        ("generator.preset=huge", "generator: preset must be one of"),
+        ("steps", "must look like model.noise=E"),
+        ("patch_shape=[1, 2", "patch_shape: line 1"),
+    ],
+)
+def test_mistakes_name_the_key(override, message):
+    with pytest.raises(ValueError, match=message) as raised:
+        load_config(overrides=[override])
+    assert "\n" not in str(raised.value)

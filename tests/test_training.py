@@ -1,0 +1,295 @@
+"""Training: that it is the same however it is run, and that nothing is lost."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import replace
+from importlib.util import find_spec
+
+import cv2
+import pytest
+import torch
+from runs import arguments, losses, model_bytes, quick, rows, torchrun
+from scenes import spot_scene
+from torch.testing import assert_close
+
+from cvcs_fast.cli import main
+from cvcs_fast.data import Sampling
+from cvcs_fast.data.sampling import ShuffledDraws
+from cvcs_fast.engine import Interrupted, pictures, train
+from cvcs_fast.engine.folder import claimed
+from cvcs_fast.engine.learner import Learner
+from cvcs_fast.engine.objectives import Objective
+from cvcs_fast.models import CVCS
+
+SGD = "optimizer={name: sgd, lr: 0.0001, clip: 5}"  # Adam would magnify rounding in tiny gradients
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    """The folder of a run that nothing disturbed."""
+    folder = tmp_path_factory.mktemp("whole")
+    train(folder, quick(f"run.tensorboard={find_spec('tensorboard') is not None}"))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(whole, monkeypatch):
+    for name in "draw_curves", "draw_predictions":
+        monkeypatch.setattr(pictures, name, lambda *arguments: None)
+
+
+def before_update(monkeypatch, number, act):
+    """Calls `act` once, in the middle of that step of the next run."""
+    update, calls = Learner.update, iter(range(1, 10**6))
+
+    def wrapped(*arguments):
+        if next(calls) == number:
+            act()
+        update(*arguments)
+
+    monkeypatch.setattr(Learner, "update", wrapped)
+
+
+def saved_step(folder):
+    return torch.load(folder / "checkpoint.pt", weights_only=True)["step"]
+
+
+def assert_same_run(got, expected, tolerance):
+    assert losses(got) == pytest.approx(losses(expected), rel=tolerance)
+    weights = [CVCS.load(run / "model.safetensors").state_dict() for run in (got, expected)]
+    assert_close(*weights, rtol=0, atol=tolerance / 100)
+
+
+def test_what_a_run_leaves(whole):
+    assert [row["stage"] for row in rows(whole)] == ["pretraining"] * 3 + ["training"] * 5 + [
+        "held out"
+    ]
+    assert rows(whole)[-1]["frames"] == 3
+    for name in "loss.png", "predictions.png":
+        assert cv2.imread(str(whole / name)).std() > 10
+    assert CVCS.load(whole / "model.safetensors").config == quick().model
+
+
+def test_tensorboard_gets_the_losses(whole):
+    reader = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    events = reader.EventAccumulator(str(whole / "tensorboard")).Reload().Scalars("training/loss")
+    assert [event.value for event in events] == pytest.approx(losses(whole)[3:])
+
+
+def test_it_learns(tmp_path):
+    scenes = [spot_scene(3, people, area=(-4, -4, 4, 4), seed=people) for people in range(1, 9)]
+    model = "model={width: 0.06, extractor_width: 0.1, image_size: [36, 64], noise: none}"
+    train(tmp_path, quick(model, "steps=150", "pretrain_steps=0", "patch_shape=[16, 16]"), scenes)
+    assert sum(losses(tmp_path)[-30:]) < 0.5 * sum(losses(tmp_path)[5:35])
+
+
+def test_pretraining_moves_the_extractor_alone(whole, tmp_path, monkeypatch):
+    before_update(monkeypatch, 2, lambda: os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(Interrupted):
+        train(tmp_path, quick())
+    torch.manual_seed(0)
+    start, now = CVCS(quick().model).state_dict(), torch.load(tmp_path / "checkpoint.pt")["model"]
+    moved = {name.split(".")[0] for name in start if not torch.equal(start[name], now[name])}
+    assert moved == {"extractor"}
+    assert not (tmp_path / "model.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    "way",
+    ["run.backend=reference", "run.view_chunk=2", "run.workers=1", "batch=1 accumulate=2"],
+)
+def test_other_ways_to_run_follow_step_for_step(tmp_path, way):
+    train(tmp_path / "plain", quick(SGD))
+    train(tmp_path / "other", quick(SGD, *way.split()))
+    assert_same_run(tmp_path / "other", tmp_path / "plain", 1e-5)
+
+
+def test_two_ranks_match_one_process_with_twice_the_batch(tmp_path):
+    train(tmp_path / "one", quick(SGD, "batch=4", "model.dropout=0.2"))
+    printed = torchrun(
+        *arguments(tmp_path / "two", SGD, "batch=1", "accumulate=2", "model.dropout=0.2")
+    )
+    assert_same_run(tmp_path / "two", tmp_path / "one", 1e-5)
+    assert printed.count("The model is") == 1
+    one, two = (rows(tmp_path / name)[-1] for name in ("one", "two"))
+    assert (two["samples"], two["mae"]) == (3, pytest.approx(one["mae"], rel=1e-4))
+
+
+@pytest.mark.parametrize("precision", ["bfloat16", "float16"])
+def test_mixed_precision_follows_roughly(whole, tmp_path, precision):
+    train(tmp_path, quick(f"run.precision={precision}", "steps=30"))
+    taken = [loss for loss in losses(tmp_path) if loss is not None]
+    assert len(taken) > 10
+    train(tmp_path / "full", quick("steps=30"))
+    assert sum(taken[-10:]) == pytest.approx(sum(losses(tmp_path / "full")[-10:]), rel=0.2)
+
+
+@pytest.mark.parametrize(
+    ("step", "number"), [(1, signal.SIGINT), (2, signal.SIGTERM), (5, signal.SIGINT)]
+)
+def test_a_signal_saves_and_the_resumed_run_ends_identical(
+    whole, tmp_path, monkeypatch, step, number
+):
+    handler = signal.getsignal(number)
+    before_update(monkeypatch, step, lambda: os.kill(os.getpid(), number))
+    with pytest.raises(Interrupted, match=f"stopped at step {step + 1}"):
+        train(tmp_path, quick())
+    assert (saved_step(tmp_path), signal.getsignal(number)) == (step + 1, handler)
+    train(tmp_path, quick())
+    assert model_bytes(tmp_path) == model_bytes(whole)
+    assert losses(tmp_path) == losses(whole)
+
+
+def test_a_finished_run_is_left_as_it_is(whole, tmp_path):
+    train(tmp_path, quick())
+    (tmp_path / "model.safetensors").unlink()
+    first = rows(tmp_path)
+    train(tmp_path, quick())
+    assert (model_bytes(tmp_path), rows(tmp_path)) == (model_bytes(whole), first)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_a_process_group_that_is_stopped_resumes(tmp_path, number):
+    changes = "steps=60", "run.workers=1"
+    command = sys.executable, "-m", "cvcs_fast", *arguments(tmp_path / "cut", *changes)
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, start_new_session=True
+    ) as process:
+        while not (tmp_path / "cut/metrics.jsonl").exists() or len(rows(tmp_path / "cut")) < 6:
+            assert process.poll() is None
+            time.sleep(0.005)
+        os.killpg(process.pid, number)
+        if number == signal.SIGINT:
+            (line,) = process.stderr.read().splitlines()
+            assert (process.wait(), line[-24:]) == (130, "the same command resumes")
+    assert 3 <= saved_step(tmp_path / "cut") < 63
+    (draft := tmp_path / "cut/.checkpoint.pt.0.part").write_text("half of one")
+    for name in "cut", "whole":
+        train(tmp_path / name, quick(changes[0]))
+    assert model_bytes(tmp_path / "cut") == model_bytes(tmp_path / "whole")
+    assert losses(tmp_path / "cut") == losses(tmp_path / "whole")
+    assert not draft.exists()
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(whole, tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        before_update(patch, 6, lambda: patch.setattr(os, "fsync", full))
+        with pytest.raises(OSError, match=r"cannot write .*checkpoint\.pt: No space left"):
+            train(tmp_path, quick("run.checkpoint_seconds=0"))
+    assert (saved_step(tmp_path), list(tmp_path.glob("*.part"))) == (5, [])
+    train(tmp_path, quick())
+    assert model_bytes(tmp_path) == model_bytes(whole)
+
+
+def test_an_error_in_the_data_saves_the_steps_before(tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise ValueError("people.csv: line 3")
+
+    before_update(monkeypatch, 5, lambda: monkeypatch.setattr(Sampling, "draw", fail))
+    with pytest.raises(ValueError, match=r"^people\.csv: line 3$"):
+        train(tmp_path, quick())
+    assert saved_step(tmp_path) == 5
+
+
+def poison(monkeypatch, steps):
+    forward, calls = Objective.forward, iter(range(1, 10**6))
+
+    def wrapped(*arguments):
+        loss, error = forward(*arguments)
+        return loss * (torch.nan if next(calls) in steps else 1), error
+
+    monkeypatch.setattr(Objective, "forward", wrapped)
+
+
+def test_a_step_that_is_not_finite_is_skipped(tmp_path, monkeypatch):
+    poison(monkeypatch, {2, 6})
+    assert train(tmp_path, quick()).scores["mae"] < 1000
+    assert [step for step, loss in enumerate(losses(tmp_path), 1) if loss is None] == [2, 6]
+
+
+def test_a_run_that_diverges_stops_and_keeps_its_sound_checkpoint(tmp_path, monkeypatch):
+    poison(monkeypatch, range(6, 100))
+    with pytest.raises(RuntimeError, match="not finite in the 25 steps up to 30"):
+        train(tmp_path, quick("steps=50", "run.checkpoint_seconds=0"))
+    assert saved_step(tmp_path) == 5
+    assert all(p.isfinite().all() for p in CVCS.load(tmp_path / "model.safetensors").parameters())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("model.noise=E", "model.noise was D, not E"),
+        ("steps=6", "steps was 5, not 6"),
+        ("batch=3", "samples per step was 2, not 3"),
+    ],
+)
+def test_other_settings_are_refused_and_change_nothing(whole, capsys, change, message):
+    def contents():
+        return {path: path.read_bytes() for path in whole.glob("[!.]*.*")}
+
+    before = contents()
+    with pytest.raises(SystemExit, match="1"):
+        main(arguments(whole, change))
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+    assert contents() == before
+
+
+def test_other_data_is_refused(tmp_path):
+    train(tmp_path, quick(), [spot_scene()])
+    with pytest.raises(ValueError, match=r"other settings \(data was"):
+        train(tmp_path, quick(), [spot_scene(seed=1)])
+
+
+def test_folders_that_are_not_ours_to_use(whole, tmp_path):
+    with claimed(tmp_path), pytest.raises(ValueError, match="another run is training in it"):
+        train(tmp_path, quick())
+    (tmp_path / "model.safetensors").write_text("precious")
+    with pytest.raises(ValueError, match=r"holds a model\.safetensors but no checkpoint"):
+        train(tmp_path, quick())
+    sound = (whole / "checkpoint.pt").read_bytes()
+    middle = len(sound) // 2
+    for damaged in sound[:middle], sound[:middle] + bytes(999) + sound[middle + 999 :]:
+        (tmp_path / "checkpoint.pt").write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"checkpoint\.pt: is damaged"):
+            train(tmp_path, quick())
+    assert (tmp_path / "model.safetensors").read_text() == "precious"
+
+
+def test_frames_that_are_not_trained_on_are_held_out(tmp_path, monkeypatch):
+    drawn, draw = [], Sampling.draw
+    monkeypatch.setattr(
+        Sampling, "draw", lambda s, scene, n, *rest: drawn.append(n) or draw(s, scene, n, *rest)
+    )
+    scene = replace(spot_scene(), frames=range(10))
+    trained = train(tmp_path, quick("frames=[0, 4]"), [scene])
+    assert (set(drawn[:16]), set(drawn[16:])) == ({0, 2, 4}, {6, 8})
+    assert trained.scores["frames"] == 2
+    assert trained.model.config.image_size == (20, 36)  # as many pixels, at 16:9
+
+
+def test_fixed_draws_come_once_in_each_pass():
+    samples = ShuffledDraws([spot_scene()], Sampling(3, (8, 8)), draws=2, length=12)
+    origins = [sample.origins for sample in samples]
+    assert len(set(origins)) == 6
+    assert sorted(origins[:6]) == sorted(origins[6:])
+    assert origins[:6] != origins[6:]
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize(
+    "change", ["run.precision=auto", "run.precision=float16", "run.compile=true"]
+)
+def test_on_cuda_it_follows_the_cpu(tmp_path, change):
+    shared = "steps=30", "model.noise=none"
+    train(tmp_path / "cpu", quick(*shared))
+    train(tmp_path / "gpu", quick(*shared, "run={device: cuda, workers: 2}", change))
+    last = [[loss for loss in losses(tmp_path / name)[-8:] if loss] for name in ("gpu", "cpu")]
+    assert last[0] == pytest.approx(last[1], rel=0.2)
