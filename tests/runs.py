@@ -14,7 +14,7 @@ QUICK = [
     "steps=5",
     "pretrain_steps=3",
     "optimizer={warmup: 0, average: 0.9}",
-    "run={device: cpu, test_frames: 3}",
+    "run={device: cpu, test_frames: 3, workers: 0}",
 ]
 
 

@@ -99,6 +99,7 @@ def _run(world: World, model: CVCS, parts: list[EveryFrame], workers: int) -> li
     share = range(world.rank, len(scene_of), world.size)
     results: list[Outcome | str] = []
     with (
+        world.beside(workers),
         closing(load(ConcatDataset(parts), ([n] for n in share), workers, world.device)) as batches,
         progress_bar("testing", len(share), world.leads) as bar,
     ):

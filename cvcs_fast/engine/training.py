@@ -124,6 +124,7 @@ class _Run:
         )
         workers = self.world.workers(self.config.run.workers)
         with (
+            self.world.beside(workers),
             closing(load(samples, batches, workers, self.world.device)) as loaded,
             progress_bar(
                 objective.name, len(steps), self.world.leads, self.step - steps.start

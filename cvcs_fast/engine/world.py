@@ -9,6 +9,8 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 
+from ..data.synth.writing import usable_cores
+
 Value = TypeVar("Value")
 
 
@@ -26,8 +28,17 @@ class World(NamedTuple):
         """Processes that load data: by default this process's share of the cores, for a GPU."""
         if wanted is not None or self.device.type == "cpu":
             return wanted or 0
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return min(max((cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)) - 1, 0), 16)
+        return min(_own_cores() - 1, 16)
+
+    @contextmanager
+    def beside(self, workers: int) -> Iterator[None]:
+        """Leaves the workers their cores: one thread too many stalls all of torch's."""
+        threads = torch.get_num_threads()
+        torch.set_num_threads(max(min(threads, _own_cores() - workers), 1) if workers else threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
 
     def add_up(self, values: Tensor) -> Tensor:
         if self.size > 1:
@@ -45,6 +56,10 @@ class World(NamedTuple):
         if self.size > 1:
             dist.broadcast_object_list(box)
         return box[0]
+
+
+def _own_cores() -> int:
+    return max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
 
 
 def _device(name: str | None) -> torch.device:

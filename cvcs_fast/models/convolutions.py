@@ -127,6 +127,8 @@ class Decoder(nn.Module):
         channels = scaled(channels, width)
         self.layers = he_convolutions([given, *channels])
         self.head = nn.Conv2d(channels[-1], 1, 1)
+        with torch.no_grad():  # or the first steps would all go to undoing a random map
+            self.head.weight *= 0.1
 
     def forward(self, maps: Tensor) -> Tensor:
         for layer in self.layers:

@@ -70,7 +70,7 @@ def _write_scene(scene: Scene, folder: Path, pool: Executor, advance: Callable[[
     (folder / "scene.yaml").write_text(text, "utf-8")
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -87,7 +87,7 @@ def write_scenes(
     each core, and `progress` is told what share of the frames is done.
     """
     out, settings = Path(out), as_settings(settings)
-    workers = _usable_cores() if workers is None else workers
+    workers = usable_cores() if workers is None else workers
     require_number("workers", workers, 1, 1024, whole=True)
     counts = split_counts(settings.scenes)
     splits = [generate_scenes(count, split, seed, settings) for split, count in counts.items()]
