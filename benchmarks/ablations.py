@@ -51,15 +51,16 @@ TABLES = {
     ],
     "views": [(f"{views} views", FULL, views, mae, None) for views, mae in VIEWS_MAE.items()],
 }
-# The paper's model, whatever the preset adds to it; and enough cameras to draw 11 from.
-AS_IN_THE_PAPER = "model={normalise: sum, heights: []}", "generator.cameras=[12, 16]"
+# The paper's model and views, whatever the preset has.
+AS_IN_THE_PAPER = "model={normalise: sum, heights: []}", "views=5"
 
 
 def score(options, threads, variant, seed, view_counts):
     """Trains one variant, or finds it trained. Returns its scores for each number of views."""
     torch.set_num_threads(threads)
     steps = {"steps": options.steps} if options.steps else {}
-    overrides = [*AS_IN_THE_PAPER[: 1 if options.preset == "paper" else 2], *options.set]
+    enough_cameras = [] if options.preset == "paper" else ["generator.cameras=[12, 16]"]
+    overrides = [*AS_IN_THE_PAPER, *enough_cameras, *options.set]
     config = load_config(
         options.preset, None, overrides, model=variant._asdict(), seed=seed, **steps
     )
