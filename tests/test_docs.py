@@ -22,6 +22,23 @@ def test_the_readme():
     assert names["features"].grad.any()
 
 
+@pytest.mark.parametrize(
+    ("page", "result", "shape"), [("data", "counts", (2, 2)), ("model", "count", ())]
+)
+def test_a_page_of_one_snippet(page, result, shape):
+    names = {}
+    exec(*snippets((ROOT / "docs" / f"{page}.md").read_text("utf-8")), names)
+    assert names[result].shape == shape
+    assert names[result].isfinite().all()
+
+
+def test_the_training_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(*snippets((ROOT / "docs" / "training.md").read_text("utf-8")), names)
+    assert (names["held_out_scores"]["frames"], names["scores"]["frames"]) == (200, 20)
+
+
 def run_pattern(heading):
     """The names that the pattern defines, and the result of each of its snippets."""
     pytest.importorskip("kornia")

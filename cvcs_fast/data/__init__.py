@@ -6,7 +6,7 @@ from .batch import Batch, collate
 from .check import check_scene
 from .density import density_map, ground_density, image_density
 from .opening import open_scenes
-from .sampling import EveryFrame, RandomSamples, Sampling
+from .sampling import EveryFrame, RandomSamples, Sampling, ShuffledDraws
 from .scene import Instant, People, Scene, Source, UnreadableFrame
 from .synth import generate_scene, generate_scenes
 
@@ -20,6 +20,7 @@ __all__ = [
     "RandomSamples",
     "Sampling",
     "Scene",
+    "ShuffledDraws",
     "Source",
     "UnreadableFrame",
     "check_scene",
