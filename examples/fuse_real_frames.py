@@ -2,8 +2,7 @@
 
     python examples/fuse_real_frames.py PETS_FOLDER
 
-PETS_FOLDER holds, at any depth, the calibrations View_001.xml to View_003.xml and one sequence's
-frames in folders View_001 to View_003.
+PETS_FOLDER is the dataset's root, with its calibration files; the first sequence is used.
 """
 
 import argparse
@@ -14,56 +13,33 @@ import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from huggingface_hub import hf_hub_download
-from safetensors import safe_open
 from torch import Tensor
 
 import cvcs_fast as cf
 from cvcs_fast.bench.measure import median_ms
+from cvcs_fast.data import open_scenes
+from cvcs_fast.data.area import HEAD_HEIGHT
 
 VIEWS = "View_001", "View_002", "View_003"
 CORNER, EXTENT = (-28.0, -29.0), (48.0, 44.0)  # (x, y) of the ground to cover, in metres
-HEAD_HEIGHT = 1.75
-VGG_CONVOLUTIONS = 0, 2, 5, 7, 10, 12, 14  # the first seven; it pools before 5 and 10
 
 
-def read_cameras(folder: Path) -> cf.Cameras:
-    files = [min(folder.rglob(f"{view}.xml"), default=None) for view in VIEWS]
-    if None in files:
-        raise FileNotFoundError(f"{folder} must hold {', '.join(f'{view}.xml' for view in VIEWS)}")
-    return cf.Cameras.stack([cf.read_tsai_calibration(file) for file in files if file])
+def read_views(folder: Path, number: int) -> tuple[Tensor, cf.Cameras]:
+    """RGB [V, 3, 288, 384] from 0 to 1, and their cameras."""
+    scene = open_scenes(folder)[0]
+    if number not in scene.frames or len(scene.views) != len(VIEWS):
+        raise ValueError(f"{folder} must hold frame {number} of {', '.join(VIEWS)}")
+    instant = scene.read(number, size=(288, 384))
+    for reason in instant.left_out.values():
+        raise ValueError(reason)
+    return torch.stack(instant.images) / 255, instant.cameras
 
 
-def read_frames(folder: Path, number: int) -> Tensor:
-    """RGB [V, 3, 288, 384] from 0 to 1, from the first sequence that has every view."""
-    name = f"frame_{number:04d}.jpg"
-    for first in sorted(folder.rglob(f"{VIEWS[0]}/{name}")):
-        files = [first.parents[1] / view / name for view in VIEWS]
-        if all(file.exists() for file in files):
-            break
-    else:
-        raise FileNotFoundError(f"{folder} has no sequence with {name} in {', '.join(VIEWS)}")
-    frames = []
-    for file in files:
-        frame = cv2.imread(str(file))
-        if frame is None:
-            raise ValueError(f"{file} is not a readable image")
-        frames.append(cv2.resize(frame, (384, 288), interpolation=cv2.INTER_AREA))
-    return torch.from_numpy(np.stack(frames)).flip(-1).movedim(-1, 1) / 255
-
-
-def vgg_features(frames: Tensor, weights: str) -> Tensor:
+@torch.no_grad()
+def vgg_features(frames: Tensor, weights: str | None) -> Tensor:
     """Channels-last [V, 256, H/4, W/4], from the first seven convolutions of VGG-16."""
-    mean, std = frames.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
-    maps = (frames - mean) / std
-    with safe_open(weights, "pt", device=str(frames.device)) as vgg:
-        for layer in VGG_CONVOLUTIONS:
-            weight, bias = (
-                vgg.get_tensor(f"features.{layer}.{part}") for part in ("weight", "bias")
-            )
-            maps = F.max_pool2d(maps, 2) if layer in (5, 10) else maps
-            maps = F.conv2d(maps, weight, bias, padding=1).relu()
-    return maps.contiguous(memory_format=torch.channels_last)
+    model = cf.models.CVCS().load_vgg16(weights).to(frames.device)
+    return model.extractor(model.normalise(frames))
 
 
 def ground(cell: float, z: float) -> cf.GroundGrid:
@@ -129,10 +105,8 @@ def main() -> None:
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     try:
-        cameras = read_cameras(options.folder).to(device)
-        frames = read_frames(options.folder, options.frame).to(device)
-        weights = options.vgg or hf_hub_download("timm/vgg16.tv_in1k", "model.safetensors")
-        features = vgg_features(frames, weights)[None]
+        frames, cameras = (part.to(device) for part in read_views(options.folder, options.frame))
+        features = vgg_features(frames, options.vgg)[None]
     except (OSError, ValueError) as error:
         parser.exit(1, f"{error}\n")
 

@@ -63,12 +63,12 @@ def test_the_index_gather_peer_is_right():
 
 
 def test_example_on_real_frames(datasets, tmp_path):
-    generator, widths = torch.Generator().manual_seed(0), [3] + [8] * 7
-    weights = {}  # a narrow stand-in for VGG-16, so that nothing is downloaded
+    generator, widths = torch.Generator().manual_seed(0), [3, 64, 64, 128, 128, 256, 256, 256]
+    weights = {}  # a stand-in for VGG-16, so that nothing is downloaded
     for layer, inputs, outputs in zip((0, 2, 5, 7, 10, 12, 14), widths, widths[1:], strict=False):
-        weights[f"features.{layer}.weight"] = (
-            torch.randn(outputs, inputs, 3, 3, generator=generator) / 6
-        )
+        weights[f"features.{layer}.weight"] = torch.randn(
+            outputs, inputs, 3, 3, generator=generator
+        ) / (2 * inputs**0.5)
         weights[f"features.{layer}.bias"] = torch.zeros(outputs)
     save_file(weights, tmp_path / "vgg.safetensors")
 

@@ -1,18 +1,14 @@
 """`cvcs-fast synth`, and the files that it writes."""
 
-import csv
 import re
 from dataclasses import replace
 from pathlib import Path
 
-import cv2
-import numpy as np
 import pytest
 import torch
-import yaml
 
-import cvcs_fast as cf
 from cvcs_fast.cli import main
+from cvcs_fast.data import open_scenes
 from cvcs_fast.data.synth import PRESETS, Settings, generate_scene, write_scenes
 
 FEW = Settings(scenes=2, frames=3, size=(54, 96), cameras=(4, 4), people=(9, 20), fisheye=0.5)
@@ -25,25 +21,18 @@ def contents(folder):
 def test_the_files_hold_the_scene(tmp_path):
     written = write_scenes(tmp_path, FEW, seed=3)
     assert written == ([tmp_path / s / "scene_000" / "scene.yaml" for s in ("train", "test")], 24)
-    scene, folder = generate_scene(0, "test", 3, FEW), written.files[1].parent
-    fields, people = yaml.safe_load(written.files[1].read_text()), scene.people(2)
-    assert fields["area"] == list(scene.area)
-    assert {camera["lens"] for camera in fields["cameras"]} == {"opencv", "fisheye"}
-
-    with (folder / fields["labels"]).open() as file:
-        rows = [row for row in csv.DictReader(file) if row["frame"] == "2"]
-    heads = np.array([[float(row[axis]) for axis in "xyz"] for row in rows])
-    np.testing.assert_allclose(heads, people.heads, atol=6e-5)
-    for view, entry in enumerate(fields["cameras"]):
-        assert [entry["name"] in row["views"].split("|") for row in rows] == people.seen[
-            view
-        ].tolist()
-        camera = cf.Cameras.from_opencv(
-            **entry["calibration"], image_size=FEW.size, lens=entry["lens"]
-        )
-        torch.testing.assert_close(camera.table, scene.cameras[view].table)
-        stored = cv2.imread(str(folder / entry["frames"] / "0002.jpg"))[..., ::-1]
-        assert np.abs(stored - scene.source.image(2, view, FEW.size).astype(float)).mean() < 5
+    scene = generate_scene(0, "test", 3, FEW)
+    (saved,) = open_scenes(tmp_path, "test")
+    assert (saved.area, saved.views, saved.labelled_frames()) == (
+        scene.area,
+        scene.views,
+        [0, 1, 2],
+    )
+    assert set(saved.cameras.lens) == {"opencv", "fisheye"}
+    torch.testing.assert_close(saved.cameras.table, scene.cameras.table)
+    torch.testing.assert_close(saved.people(2), scene.people(2), rtol=0, atol=6e-5)
+    for stored, drawn in zip(saved.read(2).images, scene.read(2).images, strict=True):
+        assert (stored.float() - drawn).abs().mean() < 5
 
 
 def test_the_command(tmp_path, capsys):
