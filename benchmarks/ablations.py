@@ -109,7 +109,7 @@ def main():
             rows.append([name, *ours, f"{mae:.2f}", f"{nae:.3f}" if nae else "-"])
         print(f"\n{format_table(rows)}")
     print(
-        f"\nMean count: {scores[0]['mean_count']:.1f}; MAE of a constant: {scores[0]['constant_mae']:.2f}"
+        "\nMean count: {mean_count:.1f}; MAE of a constant: {constant_mae:.2f}".format(**scores[0])
     )
 
 

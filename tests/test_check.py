@@ -83,3 +83,9 @@ def test_mistakes_get_one_line(datasets, capsys, arguments, message):
         main(["check", str(datasets / "PETS2009"), *arguments])
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+def test_a_second_run_leaves_no_old_view_and_finds_a_readable_frame(tmp_path):
+    check_scene(spot_scene(2), tmp_path)
+    assert check_scene(spot_scene(2, broken={(2, 0), (2, 1), (0, 0)}), tmp_path).frame == 0
+    assert [path.name for path in tmp_path.glob("view*")] == ["view_001_c1.png"]

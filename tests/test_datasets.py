@@ -166,7 +166,7 @@ def test_a_missing_or_corrupt_picture_leaves_its_view_out(wildtrack):
     instant = scene.read(1795)
     assert instant.views == [0, 2, 4, 5, 6]
     assert torch.equal(instant.cameras.table, scene.cameras[instant.views].table)
-    assert "C2: holds no frame 1795" in instant.left_out[1]
+    assert "C2: has no image number 1795" in instant.left_out[1]
     with pytest.raises(UnreadableFrame, match=r"00001795\.png"):
         scene.read(1795, [3])
 
@@ -350,5 +350,29 @@ def test_paths_that_hold_no_scene(tmp_path):
     with pytest.raises(ValueError, match="split must be"):
         open_scenes(tmp_path, "val")
     write_cvcs(tmp_path, {(0, 0): None})
-    with pytest.raises(ValueError, match="no labels folder"):
+    with pytest.raises(
+        ValueError, match=r"scene_01 is left out: .*labels holds no sound calibration"
+    ):
         open_scenes(tmp_path)
+
+
+def test_cameras_that_a_download_lacks_parts_of_are_left_out(wildtrack, caplog):
+    calibrations = (wildtrack / "calibrations").resolve()
+    (wildtrack / "calibrations").unlink()
+    shutil.copytree(calibrations, wildtrack / "calibrations", ignore=lambda *_: ["extr_IDIAP3.xml"])
+    for file in (wildtrack / "Image_subsets/C2").iterdir():
+        file.write_bytes(b"")
+    write(wildtrack / "Image_subsets/C3/00001800.png", grey(64, 36))
+    (scene,) = open_scenes(wildtrack)
+    assert list(scene.views) == ["C1", "C3", "C4", "C5", "C6"]
+    assert "C2 is left out" in caplog.text
+    assert "extr_IDIAP3.xml" in caplog.text
+    assert "not shaped like the first" in scene.read(1800).left_out[1]
+
+
+@pytest.mark.parametrize("length", [0, 200])
+def test_a_damaged_mask_is_named(citystreet, length):
+    file = citystreet / "ROI_maps/ROIs/camera_view/mask2_ic.npz"
+    file.write_bytes(file.read_bytes()[:length])
+    with pytest.raises(ValueError, match=r"mask2_ic\.npz: cut short"):
+        open_scenes(citystreet)[0].read(636)

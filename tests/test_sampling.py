@@ -3,9 +3,11 @@
 from collections import Counter
 from dataclasses import fields, replace
 
+import numpy as np
 import pytest
 import torch
 from scenes import Spots, spot_scene
+from sites import calibration, open_scene, write_image
 from torch.testing import assert_close
 from torch.utils.data import DataLoader
 
@@ -191,3 +193,27 @@ def test_unreadable_views_and_frames_are_passed_over():
 def test_bad_settings(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+def test_a_low_camera_counts_the_ground_that_it_sees_at_any_height(tmp_path):
+    (tmp_path / "people.csv").write_text("frame,x,y,z\n0,0,-5,0.9\n0,0,-4,0.6")
+    low = {"calibration": calibration(center=(0, -8, 1.6), target=(0, -4.5, 0))}
+    scene = open_scene(tmp_path, low, labels="people.csv")
+    for heights, fewest, most in ((), 169, 220), ((0, 1.75), 500, 1280):
+        sample = replace(PLAIN, heights=heights).draw(scene, 0)
+        assert sample.density[sample.counted].sum() == pytest.approx(2)
+        assert fewest <= sample.counted.sum() <= most
+
+
+def test_masked_ground_is_not_counted(tmp_path):
+    write_image(tmp_path / "mask.png", np.tile(np.arange(128) >= 64, (72, 1)).astype(np.uint8))
+    scene = open_scene(tmp_path, {"mask": "mask.png"})
+    sample = replace(PLAIN, labels=False).draw(scene, 0)
+    in_view = scene.cameras[0].project(sample.grid.points())[1]
+    assert torch.equal(sample.counted, in_view & (sample.grid.points()[..., 0] > 0))
+
+
+def test_scenes_without_labels_are_passed_over():
+    scenes = [replace(spot_scene(), frames=[1], name="bare"), spot_scene()]
+    for samples in RandomSamples(scenes, PLAIN, 6), EveryFrame(scenes, PLAIN):
+        assert {sample.origins[0][0] for sample in samples} == {"spots"}

@@ -25,7 +25,7 @@ from test_calibration import TSAI
 from torch.testing import assert_close
 
 import cvcs_fast as cf
-from cvcs_fast.data import Area
+from cvcs_fast.data import Area, open_scenes
 from cvcs_fast.data.scene_file import read_scene_file
 
 POINTS = [[0, 0, 0], [3, -2, 1.75], [-6, 5, 0]]
@@ -217,6 +217,28 @@ def test_masks(tmp_path, name, white):
     assert source.mask(0) is None
     assert source.mask(1).dtype == bool
     assert np.array_equal(source.mask(1), keep)
+
+
+def test_transparent_and_deep_masks(tmp_path):
+    keep = np.broadcast_to(np.arange(SIZE[1]) >= 40, SIZE)
+    write_image(
+        tmp_path / "erased.png", np.dstack([np.full((*SIZE, 3), 255), keep * 255]).astype(np.uint8)
+    )
+    write_image(tmp_path / "deep.png", (keep * 255).astype(np.uint16))
+    source = open_scene(tmp_path, {"mask": "erased.png"}, {"mask": "deep.png"}).source
+    assert np.array_equal([source.mask(0), source.mask(1)], [keep, keep])
+
+
+@pytest.mark.parametrize("size", [[48, 85], [96, 171]])
+def test_a_stated_size_must_fit_the_principal_point_too(tmp_path, size):
+    assert_refused(write_scene(tmp_path, {"image_size": size}), "camera a: .*image_size")
+
+
+def test_a_site_that_is_called_train_is_no_split(tmp_path):
+    for name in "bus", "train", "train/test":
+        write_scene(tmp_path / name).rename(tmp_path / name / "scene.yaml")
+    assert [scene.name for scene in open_scenes(tmp_path, "test")] == ["bus", "train"]
+    assert [scene.name for scene in open_scenes(tmp_path / "train", "train")] == ["train"]
 
 
 def test_bad_masks(tmp_path):

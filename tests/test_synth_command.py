@@ -23,11 +23,8 @@ def test_the_files_hold_the_scene(tmp_path):
     assert written == ([tmp_path / s / "scene_000" / "scene.yaml" for s in ("train", "test")], 24)
     scene = generate_scene(0, "test", 3, FEW)
     (saved,) = open_scenes(tmp_path, "test")
-    assert (saved.area, saved.views, saved.labelled_frames()) == (
-        scene.area,
-        scene.views,
-        [0, 1, 2],
-    )
+    assert (saved.name, saved.area, saved.views) == (scene.name, scene.area, scene.views)
+    assert saved.labelled_frames() == [0, 1, 2]
     assert set(saved.cameras.lens) == {"opencv", "fisheye"}
     torch.testing.assert_close(saved.cameras.table, scene.cameras.table)
     torch.testing.assert_close(saved.people(2), scene.people(2), rtol=0, atol=6e-5)
@@ -92,3 +89,10 @@ def test_the_manuals_snippets_run():
         exec(snippet, names)
     assert names["instant"].images[0].shape == (3, 288, 384)
     assert (names["picture"] != names["photo"]).any()
+
+
+def test_a_scene_in_which_no_camera_sees_anybody_reads_back(tmp_path):
+    lonely = Settings(scenes=1, frames=6, cameras=(1, 1), people=(2, 2), size=(36, 64))
+    write_scenes(tmp_path, lonely, seed=1)
+    (scene,) = open_scenes(tmp_path)
+    assert [scene.people(frame).seen.tolist() for frame in range(6)] == [[[False, False]]] * 6

@@ -8,12 +8,9 @@ from typing import NamedTuple
 
 from .images import (
     IMAGE_SUFFIXES,
-    decode_image,
-    describe_size,
     frame_size,
     numbered_images,
-    same_shape,
-    to_rgb,
+    read_image,
 )
 from .numbering import ascending, describe_numbers, overlap, union
 from .scene import Image, UnreadableFrame
@@ -31,17 +28,14 @@ class ImageFolder:
         self.path = path
         self.images = numbered_images(path)
         if not self.images:
-            raise ValueError(f"{path}: holds no numbered images, such as 0001.jpg")
+            raise UnreadableFrame(f"{path}: holds no numbered images, such as 0001.jpg")
         self.size = frame_size(self.images.values())
 
     def image(self, position: float, size: tuple[int, int]) -> Image:
         file = self.images.get(round(position))
         if file is None:
             raise UnreadableFrame(f"{self.path}: has no image number {round(position)}")
-        bgr = decode_image(file, size)
-        if not same_shape(bgr.shape[:2], self.size):
-            raise UnreadableFrame(f"{file}: not shaped like the first, {describe_size(self.size)}")
-        return to_rgb(bgr, size)
+        return read_image(file, size, like=self.size)
 
 
 def open_recording(path: Path) -> ImageFolder | Video:

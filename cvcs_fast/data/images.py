@@ -6,9 +6,11 @@ import struct
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from ..geometry.calibration import File
 from .numbering import MAX_FRAME, ascending
@@ -81,21 +83,36 @@ def _decoding_flags(data: bytes, size: tuple[int, int] | None) -> int:
     return cv2.IMREAD_COLOR
 
 
+def _decode(path: File, data: bytes, flags: int) -> NDArray[Any]:
+    try:
+        pixels = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    except cv2.error as error:  # a header that claims more pixels than OpenCV allows
+        raise UnreadableFrame(f"{path}: corrupt ({error.err})") from error
+    if pixels is None:
+        raise UnreadableFrame(f"{path}: corrupt, or not an image")
+    return np.asarray(pixels)
+
+
 def decode_image(path: File, size: tuple[int, int] | None = None) -> Image:
     """BGR, upright by its EXIF tag. A JPEG may come part of the way down to `size`."""
     data = _whole_file(path)
-    try:
-        bgr = cv2.imdecode(np.frombuffer(data, np.uint8), _decoding_flags(data, size))
-    except cv2.error as error:  # a header that claims more pixels than OpenCV allows
-        raise UnreadableFrame(f"{path}: corrupt ({error.err})") from error
-    if bgr is None:
-        raise UnreadableFrame(f"{path}: corrupt, or not an image")
-    return np.asarray(bgr, np.uint8)
+    return _decode(path, data, _decoding_flags(data, size))
 
 
-def read_image(path: File, size: tuple[int, int] | None = None) -> Image:
-    """RGB at (height, width), or as stored. Raises `UnreadableFrame`."""
-    return to_rgb(decode_image(path, size), size)
+def decode_unchanged(path: File) -> NDArray[Any]:
+    """With the file's own channels and depth."""
+    return _decode(path, _whole_file(path), cv2.IMREAD_UNCHANGED)
+
+
+def read_image(
+    path: File, size: tuple[int, int] | None = None, like: tuple[int, int] | None = None
+) -> Image:
+    """RGB at (height, width), or as stored. Raises `UnreadableFrame`, also if it is not shaped
+    `like` the camera's other pictures."""
+    bgr = decode_image(path, size)
+    if like and not same_shape(bgr.shape[:2], like):
+        raise UnreadableFrame(f"{path}: not shaped like the first, {describe_size(like)}")
+    return to_rgb(bgr, size)
 
 
 def frame_size(paths: Iterable[File]) -> tuple[int, int]:

@@ -61,7 +61,7 @@ class Labels:
             with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
                 table = self._parse(Spreadsheet(file, ["frame", "x", "y"], ["z", "views"]))
             self._check(table)
-        except (ValueError, csv.Error) as error:
+        except (ValueError, OSError, csv.Error) as error:
             raise ValueError(f"{self.path}: {error}") from error
         return table
 
@@ -69,6 +69,7 @@ class Labels:
         bits = {_composed(name): 1 << view for view, name in enumerate(self.views)}
         width = math.ceil(len(bits) / 8)
         labelled, frames, heads, seen = set(), array("q"), array("d"), bytearray()
+        all_blank = True
         for row in sheet.rows():
             frame = _frame_number(sheet, row.pop("frame"))
             labelled.add(frame)
@@ -81,6 +82,9 @@ class Labels:
                 else:
                     heads.append(sheet.number(axis, row[axis]) * self.metres_per_unit)
             seen += _view_bits(sheet, row.get("views"), bits).to_bytes(width, "little")
+            all_blank &= row.get("views") == ""
+        if all_blank and len(frames) >= 10:
+            raise ValueError("views: is blank, so no camera sees anybody; fill it in or remove it")
         order = np.argsort(frames, kind="stable")
         return _Table(
             ascending(labelled),
@@ -97,8 +101,6 @@ class Labels:
             )
         if not len(table.heads):
             return
-        if len(table.heads) >= 10 and not table.seen.any():
-            raise ValueError("views: is blank, so no camera sees anybody; fill it in or remove it")
         ground, cause = table.heads[:, :2], "are they in pixels, or not in the scene's units?"
         outside = np.linalg.norm(ground - ground.clip(self.area[:2], self.area[2:]), axis=1)
         if (distance := np.median(outside)) > max(MARGIN, *self.area.extent):

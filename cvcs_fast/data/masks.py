@@ -1,11 +1,11 @@
-"""Images that mark, in black, the part of a camera's pictures to ignore."""
+"""Images that mark, in black or by transparency, the part of a camera's pictures to ignore."""
 
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .images import describe_size, read_image, same_shape
+from .images import decode_unchanged, describe_size, same_shape
 
 
 class Mask:
@@ -13,8 +13,10 @@ class Mask:
 
     def __init__(self, path: Path, shapes: list[tuple[int, int]]) -> None:
         """The image must have the proportions of one of `shapes`, each (height, width)."""
-        red, green, blue = read_image(path).transpose(2, 0, 1)
-        level = np.maximum(np.maximum(red, green), blue)
+        pixels = np.atleast_3d(decode_unchanged(path))
+        level = pixels[..., :3].max(-1)
+        if pixels.shape[-1] == 4:
+            level = level * (pixels[..., 3] > pixels[..., 3].max() // 2)
         if not any(same_shape(level.shape, shape) for shape in shapes):
             raise ValueError(
                 f"{path}: is {describe_size(level.shape)}, but must be shaped like the frames, "
@@ -22,7 +24,7 @@ class Mask:
             )
         keep = level > level.max() // 8  # clears JPEG's ringing, and suits masks of 0 and 1
         if not keep.any():
-            raise ValueError(f"{path}: is all black; paint what to keep white, not transparent")
+            raise ValueError(f"{path}: is all black or transparent; paint what to keep white")
         self._width, self._bits = keep.shape[1], np.packbits(keep, axis=1)
 
     def keep(self) -> NDArray[np.bool_]:

@@ -1,5 +1,6 @@
 """From the path that a command is given to the scenes in it."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from ..geometry.calibration import File
@@ -27,7 +28,11 @@ def open_scenes(data: File, split: Split = None) -> list[Scene]:
     if files := [path] if not path.is_dir() else _scene_files(path, split):
         from .scene_file import read_scene_file  # only scene files need pydantic
 
-        return list(map(read_scene_file, files))
+        scenes = list(map(read_scene_file, files))
+        if path in (files[0], files[0].parent):
+            return scenes
+        names = (file.parent.relative_to(path).as_posix() for file in files)
+        return [replace(scene, name=name) for scene, name in zip(scenes, names, strict=True)]
     for reader in READERS:
         if reader.recognises(path):
             if scenes := reader.read(path, split):
@@ -36,15 +41,14 @@ def open_scenes(data: File, split: Split = None) -> list[Scene]:
             raise EmptySplit(f"{path}: is laid out as {reader.NAME}, but holds no {frames}")
     if _scene_files(path, None):
         raise EmptySplit(f"{path}: holds no {split} scenes")
-    names = ", ".join(reader.NAME for reader in READERS)
+    known = ", ".join(reader.NAME for reader in READERS)
     raise ValueError(
-        f"{path}: holds no scene.yaml, and is not the root folder of a known dataset ({names}); "
+        f"{path}: holds no scene.yaml, and is not the root folder of a known dataset ({known}); "
         "for your own cameras, pass a scene file"
     )
 
 
 def _scene_files(folder: Path, split: Split) -> list[Path]:
-    parts = {name: find(folder / name, "scene.yaml", depth=1) for name in SPLITS}
-    if any(parts.values()):
-        return [file for name in SPLITS if split in (None, name) for file in parts[name]]
-    return find(folder, "scene.yaml", depth=1)
+    names = [split] if split else SPLITS
+    in_splits = (file for name in names for file in sorted(folder.glob(f"{name}/*/scene.yaml")))
+    return find(folder, "scene.yaml", depth=1) or list(in_splits)

@@ -30,6 +30,7 @@ class Sampling:
     views: int | tuple[int, int] = 5  # or (fewest, most); all of them where there are fewer
     size: tuple[int, int] = (360, 640)  # (height, width) of the pictures
     cell: float = CELL
+    heights: tuple[float, ...] = ()  # that the model projects at, if not just at head height
     patches: int = 0  # 0 gives one grid over the whole area
     patch_shape: tuple[int, int] = (160, 180)
     sigma: float = SIGMA  # in cells of the ground or image map
@@ -55,27 +56,32 @@ class Sampling:
 
     def frames(self, scene: Scene) -> Sequence[int]:
         """Those that samples can be made of."""
-        frames = scene.labelled_frames() if self.labels else scene.frames
-        if not frames:
-            raise ValueError(f"{scene.name} has no {'labelled ' * self.labels}frames")
-        return frames
+        return scene.labelled_frames() if self.labels else scene.frames
+
+    def usable(self, scenes: Sequence[Scene]) -> list[Scene]:
+        """Those that have any such frame. Raises if none has."""
+        if usable := [scene for scene in scenes if self.frames(scene)]:
+            return usable
+        raise ValueError(f"the scenes have no {'labelled ' * self.labels}frames")
 
     def draw(self, scene: Scene, frame: int, seed: int | Sequence[int] = 0) -> Batch:
         """One sample, as a batch of one. The views depend on `seed` and on no other setting."""
         choices, changes, ground = np.random.default_rng(seed).spawn(3)
         views, images, cameras, area = self._read(scene, frame, choices, changes)
         grid = self._grid(area, cameras, ground)
-        calibrated = self.augmentation.jitter(cameras, changes)[None]
-        counted = scene.counts_at(area, grid.points()) & visibility(calibrated, grid).any(2)
+        counted = scene.counts_at(area, grid.points()) & self._seen(
+            scene, frame, views, cameras, grid
+        )
         density, per_view = None, None
         if self.labels:
             people = self._people(scene, frame, views, cameras)
             density = ground_density(people.counted(area), grid, self.sigma, counted)
+            counted |= density > 0  # around anyone who is labelled as seen, far from such ground
             if self.image_density:
                 per_view = image_density(people, cameras, self.image_density, self.sigma)[None]
         return Batch(
             torch.stack([image.movedim(0, -1) for image in images]).movedim(-1, 1)[None],
-            calibrated,
+            self.augmentation.jitter(cameras, changes)[None],
             grid,
             torch.ones(1, len(views), dtype=torch.bool),
             counted,
@@ -108,6 +114,19 @@ class Sampling:
             raise errors[0]
         return views, images, Cameras.stack(cameras), instant.area
 
+    def _seen(
+        self, scene: Scene, frame: int, views: list[int], cameras: Cameras, grid: GroundGrid
+    ) -> Tensor:
+        """The cells [1, P, h, w] that some view sees, past its mask, at one of the heights."""
+        masked = any(scene.source.mask(view) is not None for view in views)
+        layers = []
+        for planes in map(grid.at_height, self.heights or [HEAD_HEIGHT]):
+            seen = visibility(cameras, planes)
+            if masked:
+                seen &= scene.sees(frame, views, planes.points()).movedim(0, 2)
+            layers.append(seen.any(2))
+        return torch.stack(layers).any(0)
+
     def _people(self, scene: Scene, frame: int, views: list[int], cameras: Cameras) -> People:
         people = scene.people(frame, views)
         if people is None:
@@ -139,9 +158,11 @@ class RandomSamples(Dataset[Batch]):
     def __init__(
         self, scenes: Sequence[Scene], sampling: Sampling, length: int, seed: int = 0
     ) -> None:
-        if not scenes:
-            raise ValueError("scenes must not be empty")
-        self.scenes, self.sampling, self.length, self.seed = scenes, sampling, length, seed
+        # Generated scenes, which are made on demand, all have labels.
+        self.scenes = (
+            sampling.usable(scenes) if isinstance(scenes, list | tuple) or not scenes else scenes
+        )
+        self.sampling, self.length, self.seed = sampling, length, seed
 
     def __len__(self) -> int:
         return self.length
@@ -175,8 +196,9 @@ class EveryFrame(Dataset[Batch]):
     ) -> None:
         if draws < 1:
             raise ValueError(f"draws must be 1 or more, got {draws}")
-        self.scenes, self.sampling, self.draws, self.seed = scenes, sampling, draws, seed
-        self.frames = [sampling.frames(scene) for scene in scenes]
+        self.scenes, self.sampling = sampling.usable(scenes), sampling
+        self.draws, self.seed = draws, seed
+        self.frames = [sampling.frames(scene) for scene in self.scenes]
         self.starts = list(itertools.accumulate(map(len, self.frames), initial=0))
 
     def __len__(self) -> int:

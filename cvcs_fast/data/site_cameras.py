@@ -24,13 +24,16 @@ def calibrated_camera(
     else:
         entries = read_opencv_entries(files)
     entries.setdefault("units", section.units or units)
+    doubted = "image_height" not in entries and not section.cropped
     if size is None and "image_height" not in entries:
         size = frame_size
-        if not section.cropped:
-            _check_assumed_size(entries, size)
+        if doubted:  # first, since `Cameras` would blame an image_size that the user never gave
+            _check_size(entries, size)
     camera = camera_from_entries(
         entries, size, section.units, section.depth_sign, section.lens, section.cropped
     )
+    if doubted and size:
+        _check_size(entries, size)
     return camera, section.depth_sign is not None or "depth_sign" in entries
 
 
@@ -47,16 +50,17 @@ def _tsai_camera(
     return camera
 
 
-def _check_assumed_size(entries: dict[str, Any], size: tuple[int, int]) -> None:
-    """Stricter than `Cameras` is with a stated size: this also catches 1080p frames cut to 900p."""
+def _check_size(entries: dict[str, Any], size: tuple[int, int]) -> None:
+    """Stricter than `Cameras`: this also catches 1080p frames cut to 900p."""
     K = entries.get("camera_matrix", ())
     if len(K) != 9 or max(K[2], K[5]) <= 1:  # malformed, which `Cameras` explains
         return
-    low, high = sorted([2 * K[2] / size[1], 2 * K[5] / size[0]])  # 1 in the middle
+    low, high = sorted([(2 * K[2] + 1) / size[1], (2 * K[5] + 1) / size[0]])  # 1 in the middle
     if low > 1.15 or high < 0.87 or low < 0.6 or high > 1.4:
         raise ValueError(
             f"the principal point ({K[2]:.0f}, {K[5]:.0f}) does not fit frames "
-            f"{describe_size(size)}; set image_size to the [height, width] that was calibrated"
+            f"{describe_size(size)}; set image_size to the [height, width] that was calibrated "
+            "(or cropped: true, if the point really lies there)"
         )
 
 

@@ -95,6 +95,7 @@ class TrainConfig(Section):
             views=self.views,
             size=size,
             cell=self.model.cell,
+            heights=self.model.heights,
             patches=self.patches,
             patch_shape=self.patch_shape,
             augmentation=self.augmentation if self.augment else NO_AUGMENTATION,

@@ -67,13 +67,11 @@ def evaluate_in(
     size: tuple[int, int] | None = None,
     workers: int | None = None,
 ) -> dict[str, Any]:
-    labelled = [scene for scene in scenes if scene.labelled_frames()]
-    if not labelled:
-        raise ValueError("there are no labelled frames to score")
+    labelled = Sampling().usable(scenes)
     parts = []
     for scene in labelled:
         fitted = size or fitted_size(scene, model.config.image_size)
-        sampling = Sampling(views, fitted, model.config.cell)
+        sampling = Sampling(views, fitted, model.config.cell, model.config.heights)
         has_choice = len(scene.views) > sampling.view_range[0]
         parts.append(EveryFrame([scene], sampling, draws if has_choice else min(draws, 1), seed))
 

@@ -38,10 +38,12 @@ def draw_predictions(path: Path, examples: Sequence[tuple[Batch, Tensor]]) -> No
     for row, (batch, estimate) in zip(rows, examples, strict=True):
         assert batch.density is not None
         for axes, image in zip(row[:_SHOWN_VIEWS], batch.images[0], strict=False):
-            axes.imshow(image.permute(1, 2, 0).cpu())
+            axes.imshow(image.permute(1, 2, 0).cpu().numpy())
         maps = {"truth": batch.density[0, 0].cpu(), "estimate": estimate[0, 0].cpu()}
         for axes, (name, density) in zip(row[_SHOWN_VIEWS:], maps.items(), strict=True):
-            axes.imshow(density, origin="lower", vmin=0, vmax=max(maps["truth"].max().item(), 0.04))
+            axes.imshow(
+                density.numpy(), origin="lower", vmin=0, vmax=max(maps["truth"].max().item(), 0.04)
+            )
             axes.set_title(f"{name}: {density.sum():.1f}")
         for axes in row:
             axes.set_axis_off()

@@ -16,7 +16,8 @@ from typing import Any, NamedTuple
 
 import torch
 
-from ..data import Batch, Sampling, Scene, UnreadableFrame
+from ..data import Batch, Scene, UnreadableFrame
+from ..data.augmentation import NO_AUGMENTATION
 from ..geometry.calibration import File
 from ..models import CVCS
 from ..models.storage import require_finite_weights
@@ -229,7 +230,7 @@ class _Run:
         from . import pictures  # Matplotlib is slow to import
 
         pictures.draw_curves(self.folder / "loss.png", self.journal.rows())
-        whole = Sampling(self.config.views, self.corpus.size, self.config.model.cell)
+        whole = dataclasses.replace(self.sampling, patches=0, augmentation=NO_AUGMENTATION)
         examples = []
         for scene in (self.held_out or self.corpus.scenes)[:3]:
             with suppress(UnreadableFrame):

@@ -73,6 +73,12 @@ class GroundGrid:
     def to(self, device: Destination, non_blocking: bool = False) -> GroundGrid:
         return grid_of(move(self.basis, device, non_blocking), self.shape)
 
+    def at_height(self, z: float) -> GroundGrid:
+        """The same cells, moved up or down so that every origin is at `z`."""
+        basis = self.basis.clone()
+        basis[..., 0, 2].fill_(z)
+        return grid_of(basis, self.shape)
+
     def points(self) -> Tensor:
         """The world coordinates of every cell's centre: [..., h, w, 3]."""
         return cell_centers(self.basis, *self.shape)

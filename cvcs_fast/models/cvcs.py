@@ -108,8 +108,9 @@ class CVCS(nn.Module):
         if view_mask is None:
             view_mask = torch.ones(batch, views, dtype=torch.bool, device=device)
         cameras = _per_sample(cameras.to(device), batch)
-        plane = grid.to(device).basis.expand(batch, shape[1] if len(shape) > 3 else 1, 3, 3)
-        planes = grid_of(self._at_heights(plane), grid.shape)
+        basis = grid.to(device).basis.expand(batch, shape[1] if len(shape) > 3 else 1, 3, 3)
+        layers = [grid_of(basis, grid.shape).at_height(z).basis for z in self.config.heights]
+        planes = grid_of(torch.stack(layers or [basis], 2).flatten(1, 2), grid.shape)
 
         seen = visibility(cameras, planes, backend=self.backend) & view_mask[:, None, :, None, None]
         if where is not None:
@@ -119,7 +120,7 @@ class CVCS(nn.Module):
 
         # A masked picture may hold anything, and NaN would reach the extractor's gradients.
         images = self.normalise(images.where(view_mask[..., None, None, None], 0))
-        rig = _Rig(cameras, weights, view_mask, plane[:, 0, 0, 2])
+        rig = _Rig(cameras, weights, view_mask, basis[:, 0, 0, 2])
         random = self.training and (self.config.noise != "none" or self.config.dropout > 0)
         fused = self._pool(images, rig, planes, Draws.of(view_mask, seeds) if random else None)
 
@@ -133,15 +134,6 @@ class CVCS(nn.Module):
         mean, deviation = self.statistics
         levels = 255 if images.dtype == torch.uint8 else 1
         return (images.to(mean.dtype) - mean * levels) / (deviation * levels)
-
-    def _at_heights(self, plane: Tensor) -> Tensor:
-        """Bases [B, P, 3, 3] to [B, P·heights, 3, 3]."""
-        if not self.config.heights:
-            return plane
-        planes = plane[:, :, None].repeat(1, 1, len(self.config.heights), 1, 1)
-        for index, height in enumerate(self.config.heights):
-            planes[:, :, index, 0, 2].fill_(height)
-        return planes.flatten(1, 2)
 
     def _pool(self, images: Tensor, rig: _Rig, planes: GroundGrid, draws: Draws | None) -> Tensor:
         """[B, P·heights, C, h, w], with the paper's noise of type A to G if there are `draws`."""

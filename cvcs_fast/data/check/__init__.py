@@ -1,6 +1,8 @@
 """Pictures and figures that show whether a scene's calibration and labels are right."""
 
+import itertools
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,11 +38,10 @@ class Report(NamedTuple):
 def check_scene(scene: Scene, out: File, frame: int | None = None) -> Report:
     """Writes `view_*.png`, `ground.png` and `coverage.png` of one frame into the folder `out`.
 
-    The default frame is the middle one of those with labels, or else of all.
+    The default frame is the middle one of those with labels, or else of all, if it can be read.
     """
     if frame is None:
-        frames = scene.labelled_frames() or scene.frames
-        frame = frames[len(frames) // 2]
+        frame = _default_frame(scene)
     elif frame not in scene.frames:
         span = f"{scene.frames[0]} to {scene.frames[-1]}"
         raise ValueError(f"{scene.name} has no frame {frame}; its frames run from {span}")
@@ -51,6 +52,8 @@ def check_scene(scene: Scene, out: File, frame: int | None = None) -> Report:
     ground = max(int(counted.sum()), 1)
     blend, cameras, reports, left_out = Blend(area), [], [], {}
 
+    for stale in out.glob("view_[0-9][0-9][0-9]_*.png"):
+        stale.unlink()
     for view in range(len(scene.views)):  # one at a time, since there may be hundreds
         try:
             instant = scene.read(frame, [view], _display_size(scene.cameras[view]))
@@ -68,17 +71,29 @@ def check_scene(scene: Scene, out: File, frame: int | None = None) -> Report:
     if not reports:
         raise UnreadableFrame(f"no view of frame {frame} can be read: {left_out[0]}")
 
+    views = [report.view for report in reports]
     rig, picture, count = Cameras.stack(cameras), blend.picture(), None
     draw_ground(picture, blend.plan.project, area, scene.zones.values())
     if people is not None:
-        read = People(people.heads, people.seen[[report.view for report in reports]])
+        read = People(people.heads, people.seen[views])
         draw_people(picture, blend.plan.project, read.heads, read.seen.any(0))
         count = len(read.counted(area))
     _write(out / "ground.png", picture)
     plan = Plan(surroundings(area, rig))
-    _write(out / "coverage.png", coverage_picture(plan, area, coverage.where(counted, -1), rig))
+    _write(
+        out / "coverage.png", coverage_picture(plan, area, coverage.where(counted, -1), rig, views)
+    )
     seen_by = (coverage[counted].bincount(minlength=2) / ground).tolist()
     return Report(frame, reports, left_out, seen_by, count)
+
+
+def _default_frame(scene: Scene) -> int:
+    frames = scene.labelled_frames() or scene.frames
+    candidates = [frames[len(frames) * eighths // 8] for eighths in (4, 3, 5, 2, 6, 1, 7, 0)]
+    for frame, view in itertools.product(candidates, range(len(scene.views))):
+        with suppress(UnreadableFrame):
+            return scene.read(frame, [view]).frame
+    return candidates[0]
 
 
 def _display_size(camera: Cameras) -> tuple[int, int]:

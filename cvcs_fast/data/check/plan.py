@@ -66,7 +66,9 @@ def surroundings(area: Area, cameras: Cameras) -> Area:
     return Area(*(low - 0.08 * length).tolist(), *(high + 0.08 * length).tolist())
 
 
-def coverage_picture(plan: Plan, area: Area, coverage: Tensor, cameras: Cameras) -> Image:
+def coverage_picture(
+    plan: Plan, area: Area, coverage: Tensor, cameras: Cameras, views: list[int]
+) -> Image:
     """`coverage` [h, w] holds the number of cameras on even cells over `area`; -1 if uncounted."""
     most = max(int(coverage.max()), 1)
     ramp = np.linspace(40, 255, most).astype(np.uint8)[:, None]
@@ -83,14 +85,14 @@ def coverage_picture(plan: Plan, area: Area, coverage: Tensor, cameras: Cameras)
         x, colour = 8 + 56 * place, palette[count + 1].tolist()
         cv2.rectangle(picture, (x, 6), (x + 16, 22), colour, cv2.FILLED)
         draw_text(picture, str(count), x + 21, 19)
-    _mark_cameras(picture, plan, cameras)
+    _mark_cameras(picture, plan, cameras, views)
     return picture
 
 
-def _mark_cameras(picture: Image, plan: Plan, cameras: Cameras) -> None:
+def _mark_cameras(picture: Image, plan: Plan, cameras: Cameras, views: list[int]) -> None:
     """A dot with the view's index, and a line the way it looks. Far ones are held at the edge."""
     pixels = plan.project(cameras.centers)[0].numpy().clip(6, np.array(picture.shape[1::-1]) - 7)
-    for view, ((x, y), ahead) in enumerate(zip(pixels, cameras.R[:, 2].tolist(), strict=True)):
+    for view, (x, y), ahead in zip(views, pixels, cameras.R[:, 2].tolist(), strict=True):
         dot, bearing = (round(x), round(y)), math.atan2(-ahead[1], ahead[0])
         cos, sin, reach = math.cos(bearing), math.sin(bearing), 36 * math.hypot(*ahead[:2])
         tip = round(x + reach * cos), round(y + reach * sin)

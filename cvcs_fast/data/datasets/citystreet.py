@@ -80,4 +80,4 @@ def recognises(root: Path) -> bool:
 def read(root: Path, split: Split) -> list[Scene]:
     source = _CityStreetSource(root)
     keeps = in_split(split, first_test_frame=1236)
-    return source.scenes(NAME, source.cameras.__getitem__, AREA, keeps)
+    return source.scenes(NAME, AREA, keeps)

@@ -1,7 +1,9 @@
 """What the dataset readers share: finding files, naming faulty ones, and folders of frames."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import logging
+import zlib
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
@@ -14,12 +16,24 @@ from torch import Tensor
 
 from ...geometry import Cameras
 from ..area import Area
-from ..images import frame_size, numbered_images, read_image
+from ..footage import ImageFolder
 from ..numbering import ascending
 from ..scene import Image, Scene, Source, UnreadableFrame
 
 Split = Literal["train", "test"] | None
 FULL_HD = 1080, 1920
+_MALFORMED = (
+    ValueError,
+    TypeError,
+    IndexError,
+    AttributeError,
+    EOFError,
+    ParseError,
+    BadZipFile,
+    zlib.error,
+)
+
+logger = logging.getLogger(__name__)
 
 
 def find(root: Path, pattern: str, depth: int) -> list[Path]:
@@ -37,7 +51,7 @@ def parsing(path: Path, error_type: type[ValueError] = ValueError) -> Iterator[N
         raise error_type(f"{path}: {error.strerror}") from error
     except KeyError as error:
         raise error_type(f"{path}: found no {error}; is it the dataset's own file?") from error
-    except (ValueError, TypeError, IndexError, AttributeError, ParseError, BadZipFile) as error:
+    except _MALFORMED as error:
         raise error_type(f"{path}: cut short, or not the dataset's own file ({error})") from error
 
 
@@ -61,37 +75,40 @@ def meet_plane(camera: Cameras, pixels: Tensor, z: float) -> Tensor:
 
 
 class FolderSource(Source):
-    """A folder of numbered pictures for each of a dataset's cameras that has any.
+    """A folder of numbered pictures for each of a dataset's cameras that the download holds.
 
-    `numbers` gives each view's index among all the dataset's cameras, which is what labels use.
+    A camera's number is its index in `folders`, which is what `camera` and labels go by.
     """
 
-    def __init__(self, folders: Sequence[Path]) -> None:
-        listed = {n: numbered_images(folder) for n, folder in enumerate(folders) if folder.is_dir()}
-        self.numbers = [number for number, images in listed.items() if images]
-        self.folders = [folders[number] for number in self.numbers]
-        self.images: list[Mapping[int, Path]] = [listed[number] for number in self.numbers]
+    def __init__(self, folders: Sequence[Path], camera: Callable[[int], Cameras]) -> None:
+        self.numbers: list[int] = []
+        self.folders: list[ImageFolder] = []
+        self.stored: list[Cameras] = []  # at the size of the pictures
+        for number, path in enumerate(folders):
+            try:
+                if path.is_dir():
+                    folder = ImageFolder(path)
+                    self.stored.append(camera(number).resize(folder.size))
+                    self.folders.append(folder)
+                    self.numbers.append(number)
+            except (UnreadableFrame, FileNotFoundError) as error:
+                logger.warning("%s is left out: %s", path, error)
 
     def image(self, frame: int, view: int, size: tuple[int, int]) -> Image:
-        if frame not in self.images[view]:
-            raise UnreadableFrame(f"{self.folders[view]}: holds no frame {frame}")
-        return read_image(self.images[view][frame], size)
+        return self.folders[view].image(frame, size)
 
     def scenes(
         self,
         name: str,
-        camera: Callable[[int], Cameras],
         area: Area,
         keeps: Callable[[int], bool],
         labelled_by: Cameras | None = None,
     ) -> list[Scene]:
-        """The scene of the frames that it `keeps`, if there are any. `camera` takes a number."""
-        frames = ascending(frame for images in self.images for frame in images if keeps(frame))
+        """The scene of the frames that it `keeps`, if there are any."""
+        frames = ascending(n for folder in self.folders for n in folder.images if keeps(n))
         if not frames:
             return []
-        sizes = [frame_size(images.values()) for images in self.images]
-        cameras = Cameras.stack(map(camera, self.numbers)).resize(sizes)
-        views = [folder.name for folder in self.folders]
+        views, cameras = [folder.path.name for folder in self.folders], Cameras.stack(self.stored)
         return [Scene(name, views, cameras, area, frames, self, labelled_by=labelled_by)]
 
 

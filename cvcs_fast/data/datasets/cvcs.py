@@ -5,6 +5,7 @@ at HEAD_HEIGHT.
 """
 
 import contextlib
+import logging
 import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -19,6 +20,8 @@ from ..area import HEAD_HEIGHT, Area
 from ..images import frame_size, read_image
 from ..scene import Image, People, Scene, Source, UnreadableFrame
 from .common import FULL_HD, Split, as_points, find, load_json, meet_plane, parsing
+
+logger = logging.getLogger(__name__)
 
 NAME = "CVCS"
 _FOLDERS = {"train": "train", "test": "val"}
@@ -100,7 +103,7 @@ class _CvcsSource(Source):
             return Cameras(**_calibration(load_json(file), self.grounds[frame].level))
 
     def image(self, frame: int, view: int, size: tuple[int, int]) -> Image:
-        return read_image(self._picture_file(frame, self.numbers[view]), size)
+        return read_image(self._picture_file(frame, self.numbers[view]), size, like=self.size)
 
     def camera(self, frame: int, view: int) -> Cameras:
         return self._camera(frame, self.numbers[view]).resize(self.size)
@@ -152,17 +155,25 @@ def recognises(root: Path) -> bool:
     return any(any(folder.glob("*/jpgs")) for folder in _scene_folders(root, None))
 
 
+def _read_scene(root: Path, folder: Path) -> Scene:
+    labels = find(root / "labels", f"{folder.parent.name}/{folder.name}", depth=2)
+    source = _CvcsSource(folder, labels[0]) if labels else None
+    if source is None or not source.numbers:
+        raise UnreadableFrame(f"{root / 'labels'} holds no sound calibration of its pictures")
+    views, frames = list(map(str, source.numbers)), list(source.grounds)
+    cameras = Cameras.stack(source.first_cameras).resize(source.size)
+    return Scene(folder.name, views, cameras, source.area(frames[0]), frames, source)
+
+
 def read(root: Path, split: Split) -> list[Scene]:
-    if not (root / "labels").is_dir():
-        raise ValueError(f"{root}: found no labels folder, which holds CVCS's calibrations")
-    scenes = []
+    scenes, faults = [], []
     for folder in _scene_folders(root, split):
-        for labels in find(root / "labels", f"{folder.parent.name}/{folder.name}", depth=2)[:1]:
-            source = _CvcsSource(folder, labels)
-            if source.numbers:
-                views, frames = list(map(str, source.numbers)), list(source.grounds)
-                cameras = Cameras.stack(source.first_cameras).resize(source.size)
-                scenes.append(
-                    Scene(folder.name, views, cameras, source.area(frames[0]), frames, source)
-                )
+        try:
+            scenes.append(_read_scene(root, folder))
+        except UnreadableFrame as error:
+            faults.append(f"{folder} is left out: {error}")
+    if faults and not scenes:
+        raise ValueError(faults[0])
+    for fault in faults:
+        logger.warning(fault)
     return scenes

@@ -78,7 +78,7 @@ class HeadPointSource(FolderSource):
     knows_who_is_seen = True
 
     def __init__(self, folders: Sequence[Path], cameras: Cameras, labels: Path | None) -> None:
-        super().__init__(folders)
+        super().__init__(folders, cameras.__getitem__)
         self.cameras, self.labels = cameras, labels
 
     @cached_property

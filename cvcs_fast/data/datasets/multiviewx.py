@@ -24,5 +24,5 @@ def read(root: Path, split: Split) -> list[Scene]:
         files = [root / "calibrations" / f"{name}_Camera{number + 1}.xml" for name in names]
         return read_opencv_calibration(files, FULL_HD, depth_sign=-1)
 
-    source = OccupancySource(root, 6, AREA)
-    return source.scenes(NAME, camera, AREA, in_split(split, first_test_frame=360))
+    source = OccupancySource(root, 6, camera, AREA)
+    return source.scenes(NAME, AREA, in_split(split, first_test_frame=360))

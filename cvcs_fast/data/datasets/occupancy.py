@@ -3,14 +3,14 @@
 Their boxes are not read: MultiviewX has none for many people who are in plain view.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor
 
+from ...geometry import Cameras
 from ..area import HEAD_HEIGHT, Area
 from ..scene import People
 from .common import FolderSource, as_points, load_json, parsing, with_height
@@ -21,8 +21,10 @@ CELL = 0.025  # metres
 class OccupancySource(FolderSource):
     """Reads `annotations_positions`, or failing that the `gt.txt` that MVDet makes of it."""
 
-    def __init__(self, root: Path, cameras: int, area: Area) -> None:
-        super().__init__([root / "Image_subsets" / f"C{n + 1}" for n in range(cameras)])
+    def __init__(
+        self, root: Path, cameras: int, camera: Callable[[int], Cameras], area: Area
+    ) -> None:
+        super().__init__([root / "Image_subsets" / f"C{n + 1}" for n in range(cameras)], camera)
         self.map_area, self.summary = area, root / "gt.txt"
         files = (root / "annotations_positions").glob("*.json")
         self.files = {int(file.stem): file for file in files if file.stem.isdecimal()}
@@ -33,7 +35,8 @@ class OccupancySource(FolderSource):
         if self.files or not self.summary.is_file():
             return as_points([], 3)
         with parsing(self.summary):
-            return as_points(np.loadtxt(self.summary, ndmin=2, encoding="utf-8-sig"), 3)
+            lines = self.summary.read_text("utf-8-sig").splitlines()
+            return as_points([list(map(float, line.split())) for line in lines if line.strip()], 3)
 
     def labelled_frames(self) -> Iterable[int]:
         return self.files or self.summary_rows[:, 0].long().unique().tolist()

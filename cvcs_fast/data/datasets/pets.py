@@ -33,7 +33,7 @@ class _BoxSource(FolderSource):
     knows_who_is_seen = True
 
     def __init__(self, folders: Sequence[Path], cameras: Cameras, file: Path) -> None:
-        super().__init__(folders)
+        super().__init__(folders, cameras.__getitem__)
         self.cameras, self.file = cameras, file
 
     @cached_property
@@ -100,4 +100,4 @@ def _read_sequence(home: Path, folder: Path, cameras: Cameras, split: Split) -> 
     )
     skipped = _SKIPPED.get(name, ()) if split else ()
     labelled_by = cameras[0] if boxes else None
-    return source.scenes(name, cameras.__getitem__, AREA, lambda n: n not in skipped, labelled_by)
+    return source.scenes(name, AREA, lambda n: n not in skipped, labelled_by)

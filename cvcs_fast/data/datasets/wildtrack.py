@@ -24,5 +24,5 @@ def read(root: Path, split: Split) -> list[Scene]:
         files = [root / "calibrations" / f"{name}_{CAMERAS[number]}.xml" for name in names]
         return read_opencv_calibration(files, FULL_HD, units="cm")
 
-    source = OccupancySource(root, len(CAMERAS), AREA)
-    return source.scenes(NAME, camera, AREA, in_split(split, first_test_frame=1800))
+    source = OccupancySource(root, len(CAMERAS), camera, AREA)
+    return source.scenes(NAME, AREA, in_split(split, first_test_frame=1800))

@@ -47,7 +47,7 @@ def _write_frame(scene: Scene, folder: Path, frame: int) -> list[list[Any]]:
     people = scene.people(frame)
     assert people is not None
     rows = [
-        [frame, *(f"{value:.4f}" for value in head), "|".join(compress(scene.views, seen))]
+        [frame, *(f"{value:.4f}" for value in head), "|".join(compress(scene.views, seen)) or "|"]
         for head, seen in zip(people.heads.tolist(), people.seen.T.tolist(), strict=True)
     ]
     return rows or [[frame, "", "", "", ""]]
