@@ -9,7 +9,7 @@ Each variant and seed is one training run under DIR, so the command resumes, and
 import argparse
 import multiprocessing
 import statistics
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -87,24 +87,27 @@ def main():
     add("--draws", type=int, default=2, help="of views, for each test frame")
     add("--tables", nargs="+", choices=TABLES, default=list(TABLES))
     add("--jobs", type=int, default=1, help="runs at a time")
-    add("--set", nargs="+", default=[], metavar="KEY=VALUE")
+    add("--set", action="extend", nargs="+", default=[], metavar="KEY=VALUE")
     options = parser.parse_args()
 
     view_counts = {}
     for _, variant, views, *_ in (row for table in options.tables for row in TABLES[table]):
         view_counts.setdefault(variant, set()).add(views)
     run = partial(score, options, max(torch.get_num_threads() // options.jobs, 1))
+    jobs = [(v, seed, counts) for seed in range(options.seeds) for v, counts in view_counts.items()]
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        results = {
-            (variant, seed): pool.submit(run, variant, seed, counts)
-            for seed in range(options.seeds)
-            for variant, counts in view_counts.items()
-        }
+        futures = {pool.submit(run, *job): job[:2] for job in jobs}
+        try:
+            results = {futures[future]: future.result() for future in as_completed(futures)}
+        except BaseException:
+            for worker in multiprocessing.active_children():  # or they would go on to the next run
+                worker.kill()
+            raise
 
     for table in options.tables:
         rows = [[table, "MAE", "NAE", "paper's MAE", "paper's NAE"]]
         for name, variant, views, mae, nae in TABLES[table]:
-            scores = [results[variant, seed].result()[views] for seed in range(options.seeds)]
+            scores = [results[variant, seed][views] for seed in range(options.seeds)]
             ours = spread([s["mae"] for s in scores], 2), spread([s["nae"] for s in scores], 3)
             rows.append([name, *ours, f"{mae:.2f}", f"{nae:.3f}" if nae else "-"])
         print(f"\n{format_table(rows)}")

@@ -26,10 +26,10 @@ def arguments(out, *overrides):
     return ["train", "--preset", "tiny", "--out", str(out), "--set", *QUICK, *overrides]
 
 
-def torchrun(*arguments):
+def torchrun(*arguments, program=("-m", "cvcs_fast")):
     launcher = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"
     meeting = "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"
-    command = *launcher, *meeting, "-m", "cvcs_fast", *arguments
+    command = *launcher, *meeting, *program, *arguments
     done = subprocess.run(command, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     return done.stdout

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from cvcs_fast.data.augmentation import NO_AUGMENTATION
 from cvcs_fast.engine import load_config
 from cvcs_fast.engine.config import PRESETS
 from cvcs_fast.models import ModelConfig
@@ -39,11 +40,22 @@ def test_later_layers_win(tmp_path):
     assert config.model.width == load_config("tiny").model.width
 
 
+def test_an_empty_section_changes_nothing(tmp_path):
+    (file := tmp_path / "mine.yaml").write_text("model:\naugmentation:\n  # zoom: 1\nrun:\n")
+    assert load_config("tiny", file) == load_config("tiny")
+
+
+def test_short_forms():
+    config = load_config(overrides=["frames=0-99", "views=2-4", "augmentation=none"])
+    assert (config.frames, config.views) == ((0, 99), (2, 4))
+    assert config.augmentation == load_config("paper").augmentation == NO_AUGMENTATION
+
+
 @pytest.mark.parametrize("preset", PRESETS)
 def test_resolved_settings_read_back(tmp_path, preset):
     config = load_config(preset)
-    (file := tmp_path / "resolved.yaml").write_text(yaml.safe_dump(config.model_dump(mode="json")))
-    assert load_config(file=file) == config
+    (file := tmp_path / "resolved.yaml").write_text(yaml.safe_dump(config.as_fields()))
+    assert load_config(file=file).as_fields() == config.as_fields()
 
 
 @pytest.mark.parametrize(
@@ -60,6 +72,7 @@ def test_resolved_settings_read_back(tmp_path, preset):
         ("views=[5, 2]", "views must be from"),
         ("model.extractor_width=0.5", "vgg must be none"),
         ("generator.preset=huge", "generator: preset must be one of"),
+        ("generator.size=[64, 64]", "generator: has no size of its own"),
         ("steps", "must look like model.noise=E"),
         ("patch_shape=[1, 2", "patch_shape: line 1"),
     ],

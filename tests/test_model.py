@@ -268,7 +268,7 @@ def rewrite(file, version=1, config=(), **weights):
         (lambda file: rewrite(file, version=2), "has format 2, not 1; upgrade"),
         (lambda file: rewrite(file, config={"width": 8}), "weights do not fit"),
         (lambda file: rewrite(file, config={"width": 1e9}), "width must be"),
-        (lambda file: rewrite(file, statistics=torch.full((2, 3, 1, 1), torch.nan)), "not finite"),
+        (lambda file: rewrite(file, statistics=torch.full((2, 3), torch.nan)), "not finite"),
     ],
 )
 def test_faulty_model_files(tmp_path, spoil, message):

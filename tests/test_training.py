@@ -12,8 +12,9 @@ from importlib.util import find_spec
 import cv2
 import pytest
 import torch
-from runs import arguments, losses, model_bytes, quick, rows, torchrun
+from runs import QUICK, arguments, losses, model_bytes, quick, rows, torchrun
 from scenes import spot_scene
+from sites import write_scene
 from torch.testing import assert_close
 
 from cvcs_fast.cli import main
@@ -214,10 +215,13 @@ def test_a_step_that_is_not_finite_is_skipped(tmp_path, monkeypatch):
     assert [step for step, loss in enumerate(losses(tmp_path), 1) if loss is None] == [2, 6]
 
 
-def test_a_run_that_diverges_stops_and_keeps_its_sound_checkpoint(tmp_path, monkeypatch):
+@pytest.mark.parametrize(("steps", "message"), [(50, "25 steps up to 30"), (7, "5 steps up to 10")])
+def test_a_run_that_diverges_stops_and_keeps_its_sound_checkpoint(
+    tmp_path, monkeypatch, steps, message
+):
     poison(monkeypatch, range(6, 100))
-    with pytest.raises(RuntimeError, match="not finite in the 25 steps up to 30"):
-        train(tmp_path, quick("steps=50", "run.checkpoint_seconds=0"))
+    with pytest.raises(RuntimeError, match=f"not finite in the {message}"):
+        train(tmp_path, quick(f"steps={steps}", "run.checkpoint_seconds=0"))
     assert saved_step(tmp_path) == 5
     assert all(p.isfinite().all() for p in CVCS.load(tmp_path / "model.safetensors").parameters())
 
@@ -242,10 +246,36 @@ def test_other_settings_are_refused_and_change_nothing(whole, capsys, change, me
     assert contents() == before
 
 
-def test_other_data_is_refused(tmp_path):
-    train(tmp_path, quick(), [spot_scene()])
+@pytest.mark.parametrize(
+    ("site", "labels"),
+    [({}, "0,1,1\n2,1,2"), ({}, "0,1,1\n2,,"), ({"area": [-5, -5, 5, 5]}, "0,1,1\n2,1,1")],
+)
+def test_other_data_is_refused(tmp_path, site, labels):
+    (tmp_path / "people.csv").write_text("frame,x,y\n0,1,1\n2,1,1")
+    train(tmp_path / "run", quick(), write_scene(tmp_path, labels="people.csv"))
+    (tmp_path / "people.csv").write_text(f"frame,x,y\n{labels}")
     with pytest.raises(ValueError, match=r"other settings \(data was"):
-        train(tmp_path, quick(), [spot_scene(seed=1)])
+        train(tmp_path / "run", quick(), write_scene(tmp_path, labels="people.csv", **site))
+
+
+def test_fixed_draws_need_few_scenes(tmp_path):
+    with pytest.raises(ValueError, match=r"generator\.scenes must be at most 1000"):
+        train(tmp_path, quick("draws=2"))
+    train(tmp_path, quick("draws=2", "generator.scenes=2"))
+    assert len(losses(tmp_path)) == 8
+
+
+def test_ranks_may_train_and_then_evaluate(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import os, time\n"
+        "from cvcs_fast import data, engine\n"
+        f"config = engine.load_config('tiny', overrides={QUICK})\n"
+        f"model, _ = engine.train({str(tmp_path / 'run')!r}, config)\n"
+        "time.sleep(int(os.environ['RANK']))\n"
+        "scenes = data.generate_scenes(1, 'test', settings='tiny')\n"
+        "print(engine.evaluate(model, scenes, draws=1, device='cpu')['samples'])"
+    )
+    assert torchrun(program=[script]).count("20") == 2
 
 
 def test_folders_that_are_not_ours_to_use(whole, tmp_path):

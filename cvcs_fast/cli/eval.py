@@ -82,8 +82,4 @@ def run(options: argparse.Namespace) -> None:
     protocol = {"views": options.views, "draws": options.draws, "seed": options.seed}
     scores = evaluate(model, scenes, size=size, device=options.device, **protocol)
     if leads():
-        print(
-            json.dumps(scores | protocol)
-            if options.json
-            else format_scores(scores, len(scenes) > 1)
-        )
+        print(json.dumps(scores) if options.json else format_scores(scores, len(scenes) > 1))

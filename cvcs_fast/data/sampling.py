@@ -1,6 +1,7 @@
 """Seeded draws of views and ground patches from scenes, with their targets."""
 
 import bisect
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
@@ -194,8 +196,8 @@ class EveryFrame(Dataset[Batch]):
     def __init__(
         self, scenes: Sequence[Scene], sampling: Sampling, draws: int = 1, seed: int = 0
     ) -> None:
-        if draws < 1:
-            raise ValueError(f"draws must be 1 or more, got {draws}")
+        if draws < 1 or seed < 0:
+            raise ValueError(f"draws must be 1 or more and seed 0 or more, got {draws} and {seed}")
         self.scenes, self.sampling = sampling.usable(scenes), sampling
         self.draws, self.seed = draws, seed
         self.frames = [sampling.frames(scene) for scene in self.scenes]
@@ -224,5 +226,10 @@ class ShuffledDraws(Dataset[Batch]):
 
     def __getitem__(self, index: int) -> Batch:
         lap, place = divmod(range(self.length)[index], len(self.pool))
-        order = np.random.default_rng([self.seed, lap]).permutation(len(self.pool))
+        order = _shuffled(len(self.pool), self.seed, lap)
         return _first_readable(lambda attempt: self.pool[order[(place + attempt) % len(order)]])
+
+
+@functools.lru_cache(2)
+def _shuffled(count: int, seed: int, lap: int) -> NDArray[np.int64]:
+    return np.random.default_rng([seed, lap]).permutation(count)

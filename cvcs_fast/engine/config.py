@@ -64,7 +64,6 @@ class TrainConfig(Section):
     draws: Count = 0  # fixed draws of each frame; 0 draws afresh every time
     patches: Annotated[int, Field(ge=0, le=1000)]
     patch_shape: tuple[Positive, Positive]
-    augment: bool
     augmentation: Augmentation = Augmentation()
     batch: Annotated[int, Field(ge=1, le=10**4)]  # in each process, in each pass
     accumulate: Annotated[int, Field(ge=1, le=10**4)] = 1  # passes in each step
@@ -77,11 +76,23 @@ class TrainConfig(Section):
     @field_validator("generator", mode="before")
     @classmethod
     def _from_its_preset(cls, changes: Any) -> Any:
+        if isinstance(changes, dict) and "size" in changes:
+            raise ValueError("has no size of its own; set model.image_size")
         if not isinstance(changes, dict) or "preset" not in changes:
             return changes
         check_choice("preset", changes["preset"], tuple(synth.PRESETS))
         fields = dataclasses.asdict(synth.PRESETS[changes["preset"]]) | changes
         return {name: value for name, value in fields.items() if name != "preset"}
+
+    @field_validator("augmentation", mode="before")
+    @classmethod
+    def _or_none(cls, changes: Any) -> Any:
+        return NO_AUGMENTATION if changes == "none" else changes
+
+    @field_validator("frames", "views", mode="before")
+    @classmethod
+    def _or_with_a_dash(cls, given: Any) -> Any:
+        return given.split("-") if re.fullmatch(r"\d+-\d+", str(given)) else given
 
     @model_validator(mode="after")
     def _parts_agree(self) -> "TrainConfig":
@@ -89,6 +100,10 @@ class TrainConfig(Section):
             raise ValueError("vgg must be none, unless model.extractor_width is 1")
         self.sampling(self.model.image_size)
         return self
+
+    def as_fields(self) -> dict[str, Any]:
+        """Every setting, as a YAML file would give it."""
+        return self.model_dump(mode="json", exclude={"generator": {"size"}})
 
     def sampling(self, size: tuple[int, int]) -> Sampling:
         return Sampling(
@@ -98,11 +113,13 @@ class TrainConfig(Section):
             heights=self.model.heights,
             patches=self.patches,
             patch_shape=self.patch_shape,
-            augmentation=self.augmentation if self.augment else NO_AUGMENTATION,
+            augmentation=self.augmentation,
         )
 
 
 def _merged(base: Any, changes: Any) -> Any:
+    if isinstance(base, Mapping) and changes is None:  # a section with its lines commented out
+        return base
     if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
         return changes
     return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import logging
+import math
 import os
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from .config import TrainConfig
 from .evaluation import fitted_size
 
 logger = logging.getLogger(__name__)
+_MOST_DRAWN_SCENES = 1000  # fixed draws keep every scene in memory
+_FINGERPRINTED_FRAMES = 2000  # past this many, an even spread of them
 
 
 def _keep(scenes: Sequence[Scene], keeps: Callable[[Scene, int], bool]) -> list[Scene]:
@@ -73,18 +76,28 @@ def open_corpus(data: File | Sequence[Scene] | None, config: TrainConfig) -> Cor
         chosen = {everything[n * len(everything) // wanted] for n in range(wanted)}
         return _keep(unused, lambda scene, frame: (scene.name, frame) in chosen)
 
+    size = fitted_size(scenes[0], config.model.image_size)
+    return Corpus(scenes, held_out, size, _fingerprint(scenes))
+
+
+def _fingerprint(scenes: Sequence[Scene]) -> str:
+    """Of the geometry and labels, but not of the pictures. Rounded, so that machines agree."""
     digest = hashlib.sha256()
     for scene in scenes:
-        people = scene.people(scene.frames[0])
-        assert people is not None
-        places = (scene.cameras.centers, people.heads)
-        millimetres = [(part * 1000).round().long().tolist() for part in places]
-        digest.update(repr((list(scene.views), list(scene.frames), millimetres)).encode())
-    size = fitted_size(scenes[0], config.model.image_size)
-    return Corpus(scenes, held_out, size, digest.hexdigest()[:16])
+        digest.update(repr((list(scene.views), list(scene.frames), scene.area)).encode())
+        cameras = scene.cameras
+        parts = [cameras.K, cameras.R, cameras.t, cameras.distortion]
+        step = math.ceil(len(scene.frames) * len(scenes) / _FINGERPRINTED_FRAMES)
+        for index in range(0, len(scene.frames), step):
+            parts += scene.people(scene.frames[index], range(min(len(scene.views), 4))) or ()
+        for part in parts:  # the offset keeps typed decimals away from a tie
+            digest.update((part.double() * 1000 + 0.1234567).round().long().numpy().tobytes())
+    return digest.hexdigest()[:16]
 
 
 def _generated(config: TrainConfig) -> Corpus:
+    if config.draws and config.generator.scenes > _MOST_DRAWN_SCENES:
+        raise ValueError(f"with draws, generator.scenes must be at most {_MOST_DRAWN_SCENES}")
     if config.frames:
         raise ValueError(
             "frames picks among the frames of DATA; generated scenes have generator.frames"

@@ -85,9 +85,14 @@ def evaluate_in(
     if not outcomes:
         raise UnreadableFrame(f"no frame can be read: {results[0]}")
     by_scene = itertools.groupby(outcomes, lambda outcome: outcome.scene)
+
+    def protocol(n: int) -> dict[str, Any]:
+        most = min(parts[n].sampling.view_range[1], len(labelled[n].views))
+        return {"name": labelled[n].name, "views": most, "draws": parts[n].draws}
+
     return summarise(outcomes) | {
         "unreadable_samples": len(results) - len(outcomes),
-        "scenes": [{"name": labelled[n].name} | summarise(list(own)) for n, own in by_scene],
+        "scenes": [protocol(n) | summarise(list(own)) for n, own in by_scene],
     }
 
 

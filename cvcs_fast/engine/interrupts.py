@@ -1,11 +1,11 @@
-"""SIGINT and SIGTERM, put off until a step is whole."""
+"""SIGINT, SIGTERM and SIGHUP, put off until a step is whole."""
 
 import signal
 import threading
 from types import FrameType
 from typing import Any
 
-_SIGNALS = signal.SIGINT, signal.SIGTERM
+_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGHUP")]
 
 
 class Interrupted(KeyboardInterrupt):
@@ -21,7 +21,11 @@ class Interrupts:
 
     def __enter__(self) -> "Interrupts":
         if threading.current_thread() is threading.main_thread():
-            self._handlers = {number: signal.signal(number, self._note) for number in _SIGNALS}
+            # Under nohup, SIGHUP is ignored and must stay so.
+            heeded = (
+                n for n in _SIGNALS if n.name != "SIGHUP" or signal.getsignal(n) != signal.SIG_IGN
+            )
+            self._handlers = {number: signal.signal(number, self._note) for number in heeded}
         self._presses = 0
         return self
 

@@ -17,9 +17,7 @@ class Journal:
     def __init__(self, folder: Path, config: TrainConfig, step: int, length: int) -> None:
         """Goes on from a checkpoint at `step`, when the metrics were `length` bytes long."""
         self.board = _open_tensorboard(folder, step) if config.run.tensorboard else None
-        settings = yaml.safe_dump(
-            config.model_dump(mode="json"), sort_keys=False, default_flow_style=None
-        )
+        settings = yaml.safe_dump(config.as_fields(), sort_keys=False, default_flow_style=None)
         write_atomically(folder / "resolved.yaml", settings.encode())
         self.path = folder / METRICS
         self.file = self.path.open("ab", buffering=0)

@@ -32,9 +32,7 @@ class Learner:
         world: World,
     ) -> None:
         self.objective, self.config, self.world = objective.to(world.device).train(), config, world
-        self.shared = (
-            DistributedDataParallel(objective, broadcast_buffers=False) if world.size > 1 else None
-        )
+        self.shared = DistributedDataParallel(objective) if world.size > 1 else None
         self.dtype = _dtype(precision, world.device)
         self.scaler = torch.amp.GradScaler(world.device.type, enabled=self.dtype == torch.float16)
 

@@ -52,7 +52,7 @@ def train(
         data: a scene file, a dataset's folder or scenes; by default, generated scenes.
 
     Raises:
-        Interrupted: after SIGINT or SIGTERM, once the checkpoint is written.
+        Interrupted: after SIGINT, SIGTERM or SIGHUP, once the checkpoint is written.
     """
     config = load_config(config) if isinstance(config, str) else config
     with joined(config.run.device) as world, ExitStack() as stack:
@@ -73,7 +73,8 @@ class _Run:
         self.per_step = config.batch * config.accumulate * world.size  # samples
         self.sampling = config.sampling(corpus.size)
         # How a step's samples are shared out is no part of it, so the number of GPUs may change.
-        self.identity = config.model_dump(mode="json", exclude={"run", "batch", "accumulate"})
+        free = "run", "batch", "accumulate"
+        self.identity = {key: value for key, value in config.as_fields().items() if key not in free}
         self.identity |= {"samples per step": self.per_step, "data": corpus.fingerprint}
         self.resumed = world.from_leader(
             read_checkpoint(folder, self.identity) if world.leads else None
@@ -96,8 +97,9 @@ class _Run:
         self.model.to(world.device)
         self.average.to(world.device)
         if config.run.compile:
-            for part in self.model.extractor, self.model.decoder:
-                part.compile(dynamic=False)
+            self.model.decoder.compile(dynamic=False)
+            if not config.model.dropout:  # whose seeds would make it compile anew at every step
+                self.model.extractor.compile(dynamic=False)
         self.journal = Journal(folder, config, self.step, length) if world.leads else None
         self.held_out = corpus.held_out()
         self.saved_at, self.skipped, self.sound = time.monotonic(), 0, True
@@ -134,11 +136,16 @@ class _Run:
             try:
                 while self.step in steps:
                     self._take_step(learner, loaded, steps, interrupts, bar)
-            except Exception:
+            except Exception as error:
                 if self.sound:  # bad data or a dead worker should not cost the steps before
                     with suppress(OSError, ValueError):
                         self._save(learner)
+                        if interrupts.received:  # the signal reached the workers too
+                            raise self._stopped() from error
                 raise
+
+    def _stopped(self) -> Interrupted:
+        return Interrupted(f"stopped at step {self.step:,}; the same command resumes")
 
     def _indices(self, step: int) -> list[range]:
         """This rank's samples, for each pass of a step."""
@@ -189,16 +196,19 @@ class _Run:
         bar.set_postfix_str(f"loss {loss:.3g}", refresh=False)
         bar.update()
 
-        if self.skipped >= MAX_SKIPPED:
+        # Gradients may overflow while float16's scale settles, but a loss that does has diverged.
+        diverged = self.skipped > 2 and not math.isfinite(loss)
+        ends = stops or self.step == steps.stop
+        if self.skipped >= MAX_SKIPPED or (ends and diverged):
             raise RuntimeError(
-                f"the loss or its gradient was not finite in the {MAX_SKIPPED} steps up to "
-                f"{self.step:,}, which changed nothing; try a lower optimizer.lr, or optimizer.clip"
+                f"the loss or its gradient was not finite in the {self.skipped} steps up to "
+                f"{self.step:,}, which were not saved; try a lower optimizer.lr, or optimizer.clip"
             )
-        if stops or (saves and finite) or self.step == steps.stop:
+        if ends or (saves and finite):
             self._save(learner)
             self.saved_at = time.monotonic()
         if stops:
-            raise Interrupted(f"stopped at step {self.step:,}; the same command resumes")
+            raise self._stopped()
         if saves and finite:
             self._draw()
 
@@ -245,6 +255,9 @@ class _Run:
         if self.world.leads:
             self.average.save(self.folder / MODEL)
         self._draw()
+        rows = self.journal.rows() if self.journal else []
+        if skipped := sum(row.get("loss", 0) is None for row in rows):
+            logger.warning("%d of %d steps were not finite, and were skipped", skipped, self.last)
         scores = None
         if self.held_out:
             scores = evaluate_in(

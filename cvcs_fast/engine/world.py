@@ -1,5 +1,6 @@
 """This process's place among those that `torchrun` started, or alone."""
 
+import atexit
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -78,17 +79,22 @@ def _device(name: str | None) -> torch.device:
 
 @contextmanager
 def joined(device_name: str | None) -> Iterator[World]:
-    """Joins `torchrun`'s process group, unless the caller already has."""
+    """Joins `torchrun`'s process group, unless this process already has. It stays in the group
+    until it exits, since a group that was left cannot be joined again."""
     device = _device(device_name)
-    joins = "TORCHELASTIC_RUN_ID" in os.environ and not dist.is_initialized()
     with torch.cuda.device(device if device.type == "cuda" else -1):
-        if joins:
+        if "TORCHELASTIC_RUN_ID" in os.environ and not dist.is_initialized():
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            atexit.register(_leave)
         together = dist.is_available() and dist.is_initialized()
-        yield (
-            World(dist.get_rank(), dist.get_world_size(), device)
-            if together
-            else World(0, 1, device)
-        )
-        if joins:  # not after an error, when it could wait for ranks that never come
-            dist.destroy_process_group()
+        place = (dist.get_rank(), dist.get_world_size()) if together else (0, 1)
+        try:
+            yield World(*place, device)
+        except BaseException:
+            atexit.unregister(_leave)  # it could wait for ranks that never come
+            raise
+
+
+def _leave() -> None:
+    if dist.is_initialized():
+        dist.destroy_process_group()

@@ -55,7 +55,7 @@ class CVCS(nn.Module):
         if view_chunk < 0:
             raise ValueError(f"view_chunk must be 0 or more, got {view_chunk}")
         self.view_chunk, self.backend = view_chunk, backend
-        self.register_buffer("statistics", torch.tensor(_IMAGENET)[..., None, None])
+        self.register_buffer("statistics", torch.tensor(_IMAGENET))
         # First, so that variants which share a seed start with the same weights in these two.
         self.extractor = Extractor(config.extractor_width, config.dropout)
         self.decoder = Decoder(self.extractor.channels * max(len(config.heights), 1), config.width)
@@ -131,7 +131,7 @@ class CVCS(nn.Module):
 
     def normalise(self, images: Tensor) -> Tensor:
         """Pictures [..., 3, H, W] as the extractor takes them."""
-        mean, deviation = self.statistics
+        mean, deviation = self.statistics[..., None, None]
         levels = 255 if images.dtype == torch.uint8 else 1
         return (images.to(mean.dtype) - mean * levels) / (deviation * levels)
 

@@ -5,7 +5,6 @@ generator: {preset: varied, scenes: 1000000}
 views: 4
 patches: 1
 patch_shape: [96, 96]
-augment: true
 batch: 4
 steps: 20000
 pretrain_steps: 0

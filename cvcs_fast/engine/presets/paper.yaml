@@ -6,7 +6,7 @@ views: 5
 draws: 5
 patches: 5
 patch_shape: [160, 180]
-augment: false
+augmentation: {zoom: 0, stretch: 0, flip: 0, turn: 0, jitter_degrees: 0, jitter_metres: 0, colour: 0, blur: 0, noise: 0, jpeg: 0}
 batch: 1
 steps: 115000
 pretrain_steps: 11500

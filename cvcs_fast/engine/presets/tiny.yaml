@@ -5,7 +5,6 @@ generator: {preset: tiny, scenes: 1000000, people: [10, 60]}
 views: 3
 patches: 1
 patch_shape: [28, 28]
-augment: true
 augmentation: {zoom: 0, stretch: 0, jitter_degrees: 0, jitter_metres: 0, colour: 0, blur: 0, noise: 0, jpeg: 0}
 batch: 2
 steps: 3400
