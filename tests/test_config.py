@@ -45,6 +45,12 @@ def test_an_empty_section_changes_nothing(tmp_path):
     assert load_config("tiny", file) == load_config("tiny")
 
 
+def test_an_empty_file_is_not_taken_for_the_default(tmp_path):
+    (file := tmp_path / "mine.yaml").touch()
+    with pytest.raises(ValueError, match=r"mine\.yaml: is empty"):
+        load_config(file=file)
+
+
 def test_short_forms():
     config = load_config(overrides=["frames=0-99", "views=2-4", "augmentation=none"])
     assert (config.frames, config.views) == ((0, 99), (2, 4))

@@ -149,9 +149,9 @@ def load_config(
     """
     layers = [*map(_nested, overrides), changes]
     try:
-        own = {} if file is None else parse_yaml(Path(file).read_bytes()) or {}
+        own = {} if file is None else parse_yaml(Path(file).read_bytes())
         if not isinstance(own, dict):
-            raise ValueError("must be `key: value` pairs")
+            raise ValueError("is empty" if own is None else "must be `key: value` pairs")
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from error
     named = own.pop("preset", None)
