@@ -155,7 +155,7 @@ def test_a_finished_run_is_left_as_it_is(whole, tmp_path):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
 def test_a_process_group_that_is_stopped_resumes(tmp_path, number):
-    changes = "steps=60", "run.workers=1"
+    changes = "steps=150", "run.workers=1"
     command = sys.executable, "-m", "cvcs_fast", *arguments(tmp_path / "cut", *changes)
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, start_new_session=True
@@ -167,10 +167,10 @@ def test_a_process_group_that_is_stopped_resumes(tmp_path, number):
         if number == signal.SIGINT:
             (line,) = process.stderr.read().splitlines()
             assert (process.wait(), line[-24:]) == (130, "the same command resumes")
-    assert 3 <= saved_step(tmp_path / "cut") < 63
+    assert 3 <= saved_step(tmp_path / "cut") < 153
     (draft := tmp_path / "cut/.checkpoint.pt.0.part").write_text("half of one")
     for name in "cut", "whole":
-        train(tmp_path / name, quick(changes[0]))
+        train(tmp_path / name, quick(*changes))
     assert model_bytes(tmp_path / "cut") == model_bytes(tmp_path / "whole")
     assert losses(tmp_path / "cut") == losses(tmp_path / "whole")
     assert not draft.exists()
