@@ -20,6 +20,7 @@ from .area import CELL, HEAD_HEIGHT, Area
 from .augmentation import NO_AUGMENTATION, Augmentation
 from .batch import Batch
 from .density import SIGMA, ground_density, image_density
+from .numbering import ascending
 from .scene import People, Scene, UnreadableFrame
 
 _ATTEMPTS = 20  # frames to try before giving up on unreadable footage
@@ -160,9 +161,13 @@ class RandomSamples(Dataset[Batch]):
     def __init__(
         self, scenes: Sequence[Scene], sampling: Sampling, length: int, seed: int = 0
     ) -> None:
-        # Generated scenes, which are made on demand, all have labels.
-        self.scenes = (
-            sampling.usable(scenes) if isinstance(scenes, list | tuple) or not scenes else scenes
+        # Generated scenes are made on demand, and all have labels. Others are looked through once.
+        listed = isinstance(scenes, list | tuple) or not scenes
+        self.scenes = sampling.usable(scenes) if listed else scenes
+        self.frames = (
+            [ascending(sampling.frames(s)) for s in self.scenes]
+            if listed and sampling.labels
+            else None
         )
         self.sampling, self.length, self.seed = sampling, length, seed
 
@@ -173,8 +178,9 @@ class RandomSamples(Dataset[Batch]):
         rng = np.random.default_rng([self.seed, range(self.length)[index]])
 
         def draw(attempt: int) -> Batch:
-            scene = self.scenes[int(rng.integers(len(self.scenes)))]
-            frames = self.sampling.frames(scene)
+            which = int(rng.integers(len(self.scenes)))
+            scene = self.scenes[which]
+            frames = self.frames[which] if self.frames else self.sampling.frames(scene)
             frame = frames[int(rng.integers(len(frames)))]
             return self.sampling.draw(scene, frame, int(rng.integers(2**63)))
 

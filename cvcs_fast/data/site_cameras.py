@@ -32,7 +32,7 @@ def calibrated_camera(
     camera = camera_from_entries(
         entries, size, section.units, section.depth_sign, section.lens, section.cropped
     )
-    if doubted and size:
+    if doubted and size and section.image_size:
         _check_size(entries, size)
     return camera, section.depth_sign is not None or "depth_sign" in entries
 

@@ -53,20 +53,6 @@ def evaluate(
         draws: of `views` cameras for each frame; one, where a scene has no more cameras than that.
         size: of the pictures; by default the model's own, fitted to each scene's aspect ratio.
     """
-    with joined(device) as world:
-        return evaluate_in(world, model, scenes, views, draws, seed, size, workers)
-
-
-def evaluate_in(
-    world: World,
-    model: CVCS,
-    scenes: Sequence[Scene],
-    views: int | tuple[int, int],
-    draws: int,
-    seed: int = 0,
-    size: tuple[int, int] | None = None,
-    workers: int | None = None,
-) -> dict[str, Any]:
     labelled = Sampling().usable(scenes)
     parts = []
     for scene in labelled:
@@ -76,11 +62,12 @@ def evaluate_in(
         parts.append(EveryFrame([scene], sampling, draws if has_choice else min(draws, 1), seed))
 
     was_training = model.training
-    try:
-        own = _run(world, model.to(world.device).eval(), parts, world.workers(workers))
-    finally:
-        model.train(was_training)
-    results = list(itertools.chain(*world.gather(own)))
+    with joined(device) as world:
+        try:
+            own = _run(world, model.to(world.device).eval(), parts, world.workers(workers))
+        finally:
+            model.train(was_training)
+        results = list(itertools.chain(*world.gather(own)))
     outcomes = sorted(result for result in results if isinstance(result, Outcome))
     if not outcomes:
         raise UnreadableFrame(f"no frame can be read: {results[0]}")

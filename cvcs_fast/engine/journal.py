@@ -32,7 +32,7 @@ class Journal:
         except OSError as error:
             raise OSError(f"cannot write {self.path}: {error.strerror}") from error
         self.length += len(line)
-        for name, value in row.items() if self.board else ():
+        for name, value in row.items():
             if self.board and isinstance(value, float):
                 self.board.add_scalar(f"{row['stage']}/{name}", value, row["step"])
 

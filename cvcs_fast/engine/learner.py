@@ -53,7 +53,7 @@ class Learner:
         self.optimizer.zero_grad()
         device, totals = self.world.device.type, []
         for index, inputs in enumerate(passes):
-            alone = self.shared and index + 1 < len(passes)
+            alone = index + 1 < len(passes)
             with self.shared.no_sync() if self.shared and alone else nullcontext():
                 with torch.autocast(device, self.dtype, enabled=self.dtype != torch.float32):
                     loss, error = (self.shared or self.objective)(*inputs)

@@ -10,7 +10,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ from ..models import CVCS
 from ..models.storage import require_finite_weights
 from .config import TrainConfig, load_config
 from .corpus import Corpus, open_corpus
-from .evaluation import evaluate_in, predict
+from .evaluation import evaluate, predict
 from .folder import CHECKPOINT, MODEL, claimed, read_checkpoint, write_checkpoint
 from .interrupts import Interrupted, Interrupts
 from .journal import Journal
@@ -91,7 +91,8 @@ class _Run:
             self.model.load_state_dict(self.resumed["model"])
             self.average.load_state_dict(self.resumed["average"])
             self.step, length = self.resumed["step"], self.resumed["journal"]
-            self._say(f"{folder} is at step {self.step:,} of {self.last:,}")
+            if world.leads:
+                logger.info("%s is at step %s of %s", folder, f"{self.step:,}", f"{self.last:,}")
         elif config.vgg != "none" and world.leads:  # the others get it when a stage starts
             self.model.load_vgg16(None if config.vgg == "hub" else config.vgg)
         self.model.to(world.device)
@@ -240,6 +241,8 @@ class _Run:
         from . import pictures  # Matplotlib is slow to import
 
         pictures.draw_curves(self.folder / "loss.png", self.journal.rows())
+        if self.step <= self.config.pretrain_steps:
+            return
         whole = dataclasses.replace(self.sampling, patches=0, augmentation=NO_AUGMENTATION)
         examples = []
         for scene in (self.held_out or self.corpus.scenes)[:3]:
@@ -248,7 +251,7 @@ class _Run:
                     self.world.device
                 )
                 examples.append((batch, predict(self.average, batch)))
-        if examples and self.step > self.config.pretrain_steps:
+        if examples:
             pictures.draw_predictions(self.folder / "predictions.png", examples)
 
     def finish(self) -> Trained:
@@ -260,26 +263,21 @@ class _Run:
             logger.warning("%d of %d steps were not finite, and were skipped", skipped, self.last)
         scores = None
         if self.held_out:
-            scores = evaluate_in(
-                self.world,
-                self.average,
-                self.held_out,
-                self.config.views,
-                1,
-                workers=self.config.run.workers,
+            where: dict[str, Any] = {
+                "device": self.config.run.device,
+                "workers": self.config.run.workers,
+            }
+            scores = evaluate(
+                self.average, self.held_out, views=self.config.views, draws=1, **where
             )
         if self.journal and scores:
             overall = {name: value for name, value in scores.items() if name != "scenes"}
             self.journal.add({"step": self.step, "stage": "held out"} | overall)
         return Trained(self.average.requires_grad_(), scores)
 
-    def _seeded(self) -> ExitStack:
+    @contextmanager
+    def _seeded(self) -> Iterator[None]:
         """For making weights, on the CPU, without touching the caller's random numbers."""
-        stack = ExitStack()
-        stack.enter_context(torch.random.fork_rng(devices=[]))
-        torch.default_generator.manual_seed(self.config.seed)
-        return stack
-
-    def _say(self, message: str) -> None:
-        if self.world.leads:
-            logger.info(message)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(self.config.seed)
+            yield

@@ -150,13 +150,12 @@ class CVCS(nn.Module):
             return fused.maximum(seeded(torch.randn, draws.noise, fused)) if noise == "B" else fused
 
         views = torch.arange(images.shape[1], device=images.device).expand(len(images), -1)
-        copied = rig.select(draws.camera[:, None])
         both = rig.select(torch.cat([views, draws.camera[:, None]], 1))
         picture = seeded(torch.randn, draws.noise, images[:, :1])
         if noise == "D":  # as one more picture, which spares a copy of the features
             seeds = [[*real, own] for real, own in zip(seeds, draws.noise_picture, strict=True)]
             return pool(both, extract(_join([images, picture], 1), both, seeds))
-        features = extract(images, rig, seeds)
+        features, copied = extract(images, rig, seeds), rig.select(draws.camera[:, None])
         if noise == "C":
             made = seeded(torch.randn, draws.noise, features[:, :1])
         else:

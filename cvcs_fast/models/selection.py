@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from ..geometry import Cameras, GroundGrid, distance_maps
 from ..geometry.distance import FARTHEST, NEAREST
-from ..geometry.grid import grid_of
+from ..geometry.grid import cell_centers, grid_of
 from ..ops import project_views
 from ..ops.backends.reference import closeness_of
 from .config import Normalise, Selection
@@ -67,7 +67,7 @@ class ViewWeights(nn.Module):
         origin, row, column = grid.basis[:, :, None].unbind(-2)
         start = (origin - cameras.centers[:, None]).float()[..., None, None, :]
         steps = F.pad(torch.stack([row, column], -2).float(), (0, 0, 1, 0))
-        offsets = start + grid_of(steps, grid.shape).points()
+        offsets = start + cell_centers(steps, *grid.shape)
         scores = offsets.norm(dim=-1).clamp(NEAREST, FARTHEST).log()
         if self.selection == "conv1":
             scores = _apply(self.affine, scores)
