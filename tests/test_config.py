@@ -76,7 +76,7 @@ def test_resolved_settings_read_back(tmp_path, preset):
         ("optimizer.lr=nan", "optimizer.lr: .*finite"),
         ("views=0", "views: .*greater than or equal to 1"),
         ("views=[5, 2]", "views must be from"),
-        ("model.extractor_width=0.5", "vgg must be none"),
+        ("model.extractor_width=2", "vgg must be none"),
         ("generator.preset=huge", "generator: preset must be one of"),
         ("generator.size=[64, 64]", "generator: has no size of its own"),
         ("steps", "must look like model.noise=E"),

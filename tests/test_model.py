@@ -186,7 +186,7 @@ def test_mvms_picks_its_scale(level, scale):
     expected = F.interpolate(
         model.extractor(F.avg_pool2d(images, scale)), (16, 24), mode="bilinear"
     )
-    assert_close(model.pyramid(model.extractor, images, make_rig(4), torch.zeros(4)), expected)
+    assert_close(model.viewer(make_rig(4), images.shape[2:], torch.zeros(4))(images), expected)
 
 
 def test_heights_become_channels_for_each_patch():

@@ -6,15 +6,19 @@ import os
 from collections.abc import Sequence
 
 from .. import __version__
-from . import bench, check, eval, info, synth, train
+from . import adapt, bench, check, count, demo, eval, export, info, synth, train
 
 COMMANDS = {
-    "info": info,
-    "bench": bench,
+    "demo": demo,
     "check": check,
-    "synth": synth,
+    "count": count,
+    "adapt": adapt,
+    "export": export,
     "train": train,
     "eval": eval,
+    "synth": synth,
+    "bench": bench,
+    "info": info,
 }
 
 

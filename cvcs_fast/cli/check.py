@@ -4,11 +4,12 @@ import argparse
 from pathlib import Path
 
 from ..bench.report import format_table
+from .options import add_data
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA", type=Path, help="a scene file, or a dataset's root folder")
+    add_data(parser)
     add("--out", metavar="DIR", type=Path, default=Path("check"), help="default: check")
     add("--scene", metavar="NAME", help="where DATA holds several; default: the first")
     add("--frame", type=int, help="default: the middle one of those with labels, or of all")
@@ -16,13 +17,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from ..data import check_scene, open_scenes
+    from ..data import check_scene
+    from ..data.opening import named_scenes
 
-    scenes = open_scenes(options.data)
-    names = ", ".join(scene.name for scene in scenes)
-    scene = next((scene for scene in scenes if options.scene in (None, scene.name)), None)
-    if scene is None:
-        raise ValueError(f"{options.data}: holds no scene {options.scene!r}, only {names}")
+    scene, *_ = scenes = named_scenes(options.data, options.scene)
     report = check_scene(scene, options.out, options.frame)
 
     width, depth = scene.area.extent
@@ -42,5 +40,5 @@ def run(options: argparse.Namespace) -> None:
     if report.people is not None:
         print(f"People counted in frame {report.frame}: {report.people}")
     print(f"Pictures of frame {report.frame} are in {options.out}")
-    if len(scenes) > 1 and options.scene is None:
-        print(f"Pick a scene with --scene: {names}")
+    if len(scenes) > 1:
+        print(f"Pick a scene with --scene: {', '.join(scene.name for scene in scenes)}")

@@ -3,17 +3,17 @@
 import argparse
 import json
 import os
-from pathlib import Path
 from typing import Any
 
 from ..bench.report import format_table
+from .options import add_data, add_device, add_model, add_size
 from .values import parse_range, parse_size
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("data", metavar="DATA", type=Path, help="a scene file or a dataset's root folder")
-    add("--model", required=True, type=Path, metavar="FILE", help="what `train` wrote")
+    add_data(parser)
+    add_model(parser)
     add("--views", type=int, default=5, metavar="N", help="in each draw; default: 5")
     add("--draws", type=int, default=21, metavar="N", help="for each frame; default: 21")
     add("--seed", type=int, default=0, metavar="N")
@@ -24,10 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="of a dataset; default: test",
     )
     add("--frames", metavar="A-B", help="these frames, of any split")
-    add(
-        "--size", metavar="WxH", help="of the pictures; default: the model's, in their aspect ratio"
-    )
-    add("--device", help="cpu, cuda or cuda:N; default: the GPU, if there is one")
+    add_size(parser)
+    add_device(parser)
     add("--view-chunk", type=int, default=8, metavar="N", help="pictures at a time; default: 8")
     add("--json", action="store_true", help="print the scores as one JSON object")
     parser.set_defaults(run=run)

@@ -28,16 +28,27 @@ _JPEG_REDUCTIONS = {
 }
 
 
+def resized(image: Image, size: tuple[int, int]) -> Image:
+    """At (height, width), covering the same view. It is `image` itself if that has the size."""
+    pixels: cv2.typing.MatLike = image
+    # Area filtering is true only when it shrinks, so each axis grows in a second step.
+    shrunk = min(size[0], image.shape[0]), min(size[1], image.shape[1])
+    for (height, width), method in (shrunk, cv2.INTER_AREA), (size, cv2.INTER_LINEAR):
+        if pixels.shape[:2] != (height, width):
+            pixels = cv2.resize(pixels, (width, height), interpolation=method)
+    return np.asarray(pixels, np.uint8)
+
+
 def to_rgb(bgr: Image, size: tuple[int, int] | None = None) -> Image:
     """What OpenCV decoded, as a new RGB array of (height, width) that covers the same view."""
-    pixels: cv2.typing.MatLike = bgr
-    if size is not None:
-        # Area filtering is true only when it shrinks, so each axis grows in a second step.
-        shrunk = min(size[0], bgr.shape[0]), min(size[1], bgr.shape[1])
-        for (height, width), method in (shrunk, cv2.INTER_AREA), (size, cv2.INTER_LINEAR):
-            if pixels.shape[:2] != (height, width):
-                pixels = cv2.resize(pixels, (width, height), interpolation=method)
+    pixels = bgr if size is None else resized(bgr, size)
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
+
+
+def write_picture(path: Path, picture: Image) -> None:
+    """Unlike `cv2.imwrite`, it takes RGB and any path, and raises if it fails."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(cv2.imencode(path.suffix, picture[..., ::-1])[1].tobytes())
 
 
 def same_shape(first: Sequence[int], second: Sequence[int]) -> bool:

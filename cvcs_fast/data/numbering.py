@@ -49,6 +49,12 @@ def union(parts: Iterable[Sequence[int]]) -> Sequence[int]:
     return merged[0] if len(merged) == 1 else ascending(chain.from_iterable(merged))
 
 
+def between(numbers: Sequence[int], span: tuple[int, int] | None) -> Sequence[int]:
+    """Those of the ascending `numbers` from the first of `span` to its last; with None, all."""
+    first, last = span or (0, MAX_FRAME)
+    return numbers[bisect_left(numbers, first) : bisect_left(numbers, last + 1)]
+
+
 def _unbroken(numbers: Sequence[int]) -> bool:
     return numbers[-1] - numbers[0] + 1 == len(numbers)
 

@@ -48,6 +48,24 @@ def open_scenes(data: File, split: Split = None) -> list[Scene]:
     )
 
 
+def named_scenes(data: File, name: str | None) -> list[Scene]:
+    """The scene of that name, or with None all of them."""
+    scenes = open_scenes(data)
+    if chosen := [scene for scene in scenes if name in (None, scene.name)]:
+        return chosen
+    raise ValueError(f"{data}: holds no scene {name!r}, only {', '.join(s.name for s in scenes)}")
+
+
+def open_scene(data: File, name: str | None = None) -> Scene:
+    """The scene of that name, which may be left out where there is only one."""
+    scene, *others = scenes = named_scenes(data, name)
+    if others:
+        raise ValueError(
+            f"{data}: holds several scenes; pick one of {', '.join(s.name for s in scenes)}"
+        )
+    return scene
+
+
 def _scene_files(folder: Path, split: Split) -> list[Path]:
     names = [split] if split else SPLITS
     in_splits = (file for name in names for file in sorted(folder.glob(f"{name}/*/scene.yaml")))

@@ -14,7 +14,6 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from ..geometry import Cameras, GroundGrid
-from ..ops import visibility
 from ..ops.problem import MAX_VIEWS
 from .area import CELL, HEAD_HEIGHT, Area
 from .augmentation import NO_AUGMENTATION, Augmentation
@@ -72,8 +71,8 @@ class Sampling:
         choices, changes, ground = np.random.default_rng(seed).spawn(3)
         views, images, cameras, area = self._read(scene, frame, choices, changes)
         grid = self._grid(area, cameras, ground)
-        counted = scene.counts_at(area, grid.points()) & self._seen(
-            scene, frame, views, cameras, grid
+        counted = scene.counts_at(area, grid.points()) & scene.in_sight(
+            frame, views, cameras, grid, self.heights
         )
         density, per_view = None, None
         if self.labels:
@@ -116,19 +115,6 @@ class Sampling:
         if not views:
             raise errors[0]
         return views, images, Cameras.stack(cameras), instant.area
-
-    def _seen(
-        self, scene: Scene, frame: int, views: list[int], cameras: Cameras, grid: GroundGrid
-    ) -> Tensor:
-        """The cells [1, P, h, w] that some view sees, past its mask, at one of the heights."""
-        masked = any(scene.source.mask(view) is not None for view in views)
-        layers = []
-        for planes in map(grid.at_height, self.heights or [HEAD_HEIGHT]):
-            seen = visibility(cameras, planes)
-            if masked:
-                seen &= scene.sees(frame, views, planes.points()).movedim(0, 2)
-            layers.append(seen.any(2))
-        return torch.stack(layers).any(0)
 
     def _people(self, scene: Scene, frame: int, views: list[int], cameras: Cameras) -> People:
         people = scene.people(frame, views)

@@ -17,8 +17,9 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..geometry import Cameras
-from .area import Area
+from ..geometry import Cameras, GroundGrid
+from ..ops import visibility
+from .area import HEAD_HEIGHT, Area
 
 Image = NDArray[np.uint8]  # [height, width, 3], RGB
 SPLITS = "train", "test"
@@ -91,6 +92,7 @@ class Scene:
     source: Source
     zones: Mapping[str, Tensor] = field(default_factory=dict)  # polygons, float64 [N, 2]
     labelled_by: Cameras | None = None  # if set, only the ground that this camera sees is counted
+    fps: float | None = None  # frame numbers per second, if that is known
 
     def read(
         self, frame: int, views: Iterable[int] | None = None, size: tuple[int, int] | None = None
@@ -142,6 +144,25 @@ class Scene:
         for index, view in enumerate(views):
             seen[index] &= in_mask(self.source.mask(view), pixels[index], rig[index])
         return seen
+
+    def in_sight(
+        self,
+        frame: int,
+        views: Sequence[int],
+        cameras: Cameras,
+        grid: GroundGrid,
+        heights: Sequence[float],
+    ) -> Tensor:
+        """The cells [..., h, w] that one of the views' `cameras` sees, past its mask, at one of
+        `heights`, or else at head height."""
+        masked = any(self.source.mask(view) is not None for view in views)
+        layers = []
+        for planes in map(grid.at_height, heights or [HEAD_HEIGHT]):
+            seen = visibility(cameras, planes)
+            if masked:
+                seen &= self.sees(frame, views, planes.points()).movedim(0, -3)
+            layers.append(seen.any(-3))
+        return torch.stack(layers).any(0)
 
     def counts_at(self, area: Area, points: Tensor) -> Tensor:
         """Whether people who stand at `points` [..., 2 or 3] of an instant's `area` are counted."""

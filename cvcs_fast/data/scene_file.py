@@ -107,7 +107,7 @@ def _build_scene(name: str, site: SceneSection, folder: Path) -> Scene:
         with _blaming("labels"):
             labels = Labels(_locate(folder, site.labels), scale, list(views), area, frames)
     source = _FileSource(list(footage.values()), [view.mask for view in views.values()], labels)
-    return Scene(name, list(views), cameras, area, frames, source, zones)
+    return Scene(name, list(views), cameras, area, frames, source, zones, fps=fps)
 
 
 def _open_view(section: CameraSection, site: SceneSection, folder: Path, area: Area) -> _View:

@@ -1,8 +1,18 @@
-"""Training and evaluation, in one process or under `torchrun`."""
+"""Training, adaptation and evaluation, in one process or under `torchrun`."""
 
-from .config import TrainConfig, load_config
+from .adaptation import adapt
+from .config import AdaptConfig, TrainConfig, load_adapt_config, load_config
 from .evaluation import evaluate
 from .interrupts import Interrupted
 from .training import train
 
-__all__ = ["Interrupted", "TrainConfig", "evaluate", "load_config", "train"]
+__all__ = [
+    "AdaptConfig",
+    "Interrupted",
+    "TrainConfig",
+    "adapt",
+    "evaluate",
+    "load_adapt_config",
+    "load_config",
+    "train",
+]

@@ -1,10 +1,10 @@
-"""Training's settings: a preset, then a YAML file, then overrides."""
+"""The settings of training and adaptation: a preset, then a YAML file, then overrides."""
 
 import dataclasses
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, field_validator, model_validator
 
@@ -13,19 +13,22 @@ from ..data.augmentation import NO_AUGMENTATION
 from ..data.sections import Section, parse_yaml, validated
 from ..geometry.calibration import File
 from ..models import ModelConfig
+from ..models.config import SMALLEST_SIDE
 from ..ops.problem import MAX_VIEWS, check_choice
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+_ADAPTATION = PRESETS.pop("adapt")
 
 Count = Annotated[int, Field(ge=0, le=10**9)]
 Positive = Annotated[int, Field(ge=1, le=10**9)]
 Views = Annotated[int, Field(ge=1, lt=MAX_VIEWS)]  # the noise view is one more
+Side = Annotated[int, Field(ge=SMALLEST_SIDE, le=8192)]
 Rate = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
 class OptimizerConfig(Section):
-    name: Literal["adam", "sgd"]
+    name: Literal["adam", "muon", "sgd"]
     lr: Annotated[float, Field(gt=0)]
     extractor_lr: Rate | None = None  # by default `lr`
     momentum: Share = 0.9  # for Adam, its first beta
@@ -55,20 +58,18 @@ class RunConfig(Section):
     tensorboard: bool = False
 
 
-class TrainConfig(Section):
-    model: ModelConfig
-    vgg: str  # "hub", "none" or a file
+class LoopConfig(Section):
+    """What training and adaptation have in common."""
+
     generator: synth.Settings
-    frames: tuple[int, int] | None = None  # the first and last frame of DATA to train on
+    frames: tuple[int, int] | None = None  # the first and last frame of DATA to learn from
     views: Views | tuple[Views, Views]
-    draws: Count = 0  # fixed draws of each frame; 0 draws afresh every time
     patches: Annotated[int, Field(ge=0, le=1000)]
     patch_shape: tuple[Positive, Positive]
     augmentation: Augmentation = Augmentation()
     batch: Annotated[int, Field(ge=1, le=10**4)]  # in each process, in each pass
     accumulate: Annotated[int, Field(ge=1, le=10**4)] = 1  # passes in each step
     steps: Positive
-    pretrain_steps: Count
     seed: Count = 0
     optimizer: OptimizerConfig
     run: RunConfig = RunConfig()
@@ -95,26 +96,48 @@ class TrainConfig(Section):
         return given.split("-") if re.fullmatch(r"\d+-\d+", str(given)) else given
 
     @model_validator(mode="after")
-    def _parts_agree(self) -> "TrainConfig":
-        if self.vgg != "none" and self.model.extractor_width != 1:
-            raise ValueError("vgg must be none, unless model.extractor_width is 1")
-        self.sampling(self.model.image_size)
+    def _can_be_sampled(self) -> "LoopConfig":
+        self.sampling(ModelConfig())
         return self
 
     def as_fields(self) -> dict[str, Any]:
         """Every setting, as a YAML file would give it."""
         return self.model_dump(mode="json", exclude={"generator": {"size"}})
 
-    def sampling(self, size: tuple[int, int]) -> Sampling:
+    def sampling(self, model: ModelConfig, size: tuple[int, int] | None = None) -> Sampling:
         return Sampling(
             views=self.views,
-            size=size,
-            cell=self.model.cell,
-            heights=self.model.heights,
+            size=size or model.image_size,
+            cell=model.cell,
+            heights=model.heights,
+            sigma=model.sigma,
             patches=self.patches,
             patch_shape=self.patch_shape,
             augmentation=self.augmentation,
         )
+
+
+class TrainConfig(LoopConfig):
+    model: ModelConfig
+    vgg: str  # "hub", "none" or a file
+    init: str | None = None  # "bundled" or a model file to start from, instead of VGG-16
+    draws: Count = 0  # fixed draws of each frame; 0 draws afresh every time
+    pretrain_steps: Count
+
+    @model_validator(mode="after")
+    def _vgg_fits(self) -> "TrainConfig":
+        if self.vgg != "none" and self.model.extractor_width > 1:
+            raise ValueError("vgg must be none, if model.extractor_width is above 1")
+        return self
+
+
+class AdaptConfig(LoopConfig):
+    method: Literal["drawn", "discriminator"]
+    strength: Rate  # of the discriminator's reversed gradient
+    source_size: tuple[Side, Side]  # of the generated pictures, if the model's own are larger
+
+
+Config = TypeVar("Config", bound=LoopConfig)
 
 
 def _merged(base: Any, changes: Any) -> Any:
@@ -147,20 +170,39 @@ def load_config(
 
     The file may name the preset, as `preset: tiny`. With neither, it is "default".
     """
-    layers = [*map(_nested, overrides), changes]
+    own = _read(file)
+    named = own.pop("preset", None)
+    check_choice("preset", preset := preset or named or "default", tuple(PRESETS))
+    return _layered(TrainConfig, PRESETS[preset], file, own, [*map(_nested, overrides), changes])
+
+
+def load_adapt_config(
+    file: File | None = None, overrides: Iterable[str] = (), **changes: Any
+) -> AdaptConfig:
+    """Adaptation's defaults, changed as in `load_config`."""
+    return _layered(
+        AdaptConfig, _ADAPTATION, file, _read(file), [*map(_nested, overrides), changes]
+    )
+
+
+def _read(file: File | None) -> dict[str, Any]:
     try:
         own = {} if file is None else parse_yaml(Path(file).read_bytes())
         if not isinstance(own, dict):
             raise ValueError("is empty" if own is None else "must be `key: value` pairs")
     except ValueError as error:
         raise ValueError(f"{file}: {error}") from error
-    named = own.pop("preset", None)
-    check_choice("preset", preset := preset or named or "default", tuple(PRESETS))
-    fields = parse_yaml(PRESETS[preset].read_bytes())
+    return own
+
+
+def _layered(
+    kind: type[Config], preset: Path, file: File | None, own: Any, layers: list[dict[str, Any]]
+) -> Config:
+    fields = parse_yaml(preset.read_bytes())
     for layer in own, *layers:
         fields = _merged(fields, layer)
     try:
-        return validated(TrainConfig, fields)
+        return validated(kind, fields)
     except ValueError as error:
         raise ValueError(
             f"{file or 'settings'}{' or its overrides' * bool(file and any(layers))}: {error}"

@@ -17,7 +17,7 @@ from ..data.opening import EmptySplit
 from ..data.sampling import ShuffledDraws
 from ..geometry.calibration import File
 from .config import TrainConfig
-from .evaluation import fitted_size
+from .sizing import fitted_size
 
 logger = logging.getLogger(__name__)
 _MOST_DRAWN_SCENES = 1000  # fixed draws keep every scene in memory
@@ -76,11 +76,11 @@ def open_corpus(data: File | Sequence[Scene] | None, config: TrainConfig) -> Cor
         chosen = {everything[n * len(everything) // wanted] for n in range(wanted)}
         return _keep(unused, lambda scene, frame: (scene.name, frame) in chosen)
 
-    size = fitted_size(scenes[0], config.model.image_size)
-    return Corpus(scenes, held_out, size, _fingerprint(scenes))
+    size = fitted_size(scenes[0].cameras, config.model.image_size)
+    return Corpus(scenes, held_out, size, fingerprint(scenes))
 
 
-def _fingerprint(scenes: Sequence[Scene]) -> str:
+def fingerprint(scenes: Sequence[Scene], labels: bool = True) -> str:
     """Of the geometry and labels, but not of the pictures. Rounded, so that machines agree."""
     digest = hashlib.sha256()
     for scene in scenes:
@@ -88,7 +88,7 @@ def _fingerprint(scenes: Sequence[Scene]) -> str:
         cameras = scene.cameras
         parts = [cameras.K, cameras.R, cameras.t, cameras.distortion]
         step = math.ceil(len(scene.frames) * len(scenes) / _FINGERPRINTED_FRAMES)
-        for index in range(0, len(scene.frames), step):
+        for index in range(0, len(scene.frames), step) if labels else ():
             parts += scene.people(scene.frames[index], range(min(len(scene.views), 4))) or ()
         for part in parts:  # the offset keeps typed decimals away from a tie
             digest.update((part.double() * 1000 + 0.1234567).round().long().numpy().tobytes())

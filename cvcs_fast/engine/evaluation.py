@@ -1,7 +1,6 @@
 """The paper's test: seeded draws of views of every labelled frame, on the whole ground map."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Any
@@ -12,20 +11,11 @@ from torch.utils.data import ConcatDataset
 
 from ..data import Batch, EveryFrame, Sampling, Scene, UnreadableFrame
 from ..models import CVCS
-from ..models.config import SMALLEST_SIDE
 from .loading import load
 from .metrics import Outcome, game, summarise
 from .progress import progress_bar
+from .sizing import picture_size
 from .world import World, joined
-
-
-def fitted_size(scene: Scene, size: tuple[int, int]) -> tuple[int, int]:
-    """As many pixels as `size`, in the aspect ratio of the scene's typical camera."""
-    height, width = scene.cameras.image_size.double().unbind(-1)
-    stretch = math.sqrt((width / height).median().item() * size[0] / size[1])
-    sides = size[0] / stretch, size[1] * stretch
-    height_, width_ = (max(round(side / 4) * 4, SMALLEST_SIDE) for side in sides)
-    return height_, width_
 
 
 @torch.no_grad()
@@ -56,8 +46,10 @@ def evaluate(
     labelled = Sampling().usable(scenes)
     parts = []
     for scene in labelled:
-        fitted = size or fitted_size(scene, model.config.image_size)
-        sampling = Sampling(views, fitted, model.config.cell, model.config.heights)
+        fitted = size or picture_size(model.config, scene.cameras, scene.area)
+        sampling = Sampling(
+            views, fitted, model.config.cell, model.config.heights, sigma=model.config.sigma
+        )
         has_choice = len(scene.views) > sampling.view_range[0]
         parts.append(EveryFrame([scene], sampling, draws if has_choice else min(draws, 1), seed))
 
@@ -90,7 +82,9 @@ def _run(world: World, model: CVCS, parts: list[EveryFrame], workers: int) -> li
     results: list[Outcome | str] = []
     with (
         world.beside(workers),
-        closing(load(ConcatDataset(parts), ([n] for n in share), workers, world.device)) as batches,
+        closing(
+            load([ConcatDataset(parts)], ([n] for n in share), workers, world.device)
+        ) as batches,
         progress_bar("testing", len(share), world.leads) as bar,
     ):
         for index, batch in zip(share, batches, strict=True):
@@ -100,7 +94,7 @@ def _run(world: World, model: CVCS, parts: list[EveryFrame], workers: int) -> li
             elif isinstance(batch, Exception):
                 raise batch
             else:
-                results.append(_outcome(model, batch, scene_of[index]))
+                results.append(_outcome(model, batch[0], scene_of[index]))
     return results
 
 

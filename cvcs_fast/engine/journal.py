@@ -8,13 +8,13 @@ from typing import Any
 import yaml
 
 from ..models.storage import write_atomically
-from .config import TrainConfig
+from .config import LoopConfig
 
 METRICS = "metrics.jsonl"
 
 
 class Journal:
-    def __init__(self, folder: Path, config: TrainConfig, step: int, length: int) -> None:
+    def __init__(self, folder: Path, config: LoopConfig, step: int, length: int) -> None:
         """Goes on from a checkpoint at `step`, when the metrics were `length` bytes long."""
         self.board = _open_tensorboard(folder, step) if config.run.tensorboard else None
         settings = yaml.safe_dump(config.as_fields(), sort_keys=False, default_flow_style=None)

@@ -9,16 +9,16 @@ from torch.utils.data import DataLoader, Dataset
 
 from ..data import Batch, collate
 
-Loaded = Batch | ValueError | OSError
+Loaded = list[Batch] | ValueError | OSError
 
 
 class _Batches(Dataset[Loaded]):
-    def __init__(self, samples: Dataset[Batch]) -> None:
+    def __init__(self, samples: Sequence[Dataset[Batch]]) -> None:
         self.samples = samples
 
     def __getitem__(self, indices: Sequence[int]) -> Loaded:
         try:
-            return collate([self.samples[index] for index in indices])
+            return [collate([part[index] for index in indices]) for part in self.samples]
         except (ValueError, OSError) as error:  # torch would wrap it in a traceback
             return error
 
@@ -34,18 +34,21 @@ def _start_worker(worker: int) -> None:
 
 
 def load(
-    samples: Dataset[Batch], batches: Iterable[Sequence[int]], workers: int, device: torch.device
+    samples: Sequence[Dataset[Batch]],
+    batches: Iterable[Sequence[int]],
+    workers: int,
+    device: torch.device,
 ) -> Generator[Loaded]:
-    """For each of `batches` of indices, the batch on `device`, or the error that it met."""
+    """For each of `batches` of indices, a batch of each of `samples` on `device`, or the error."""
     loader = DataLoader(
         _Batches(samples),
         batch_size=None,
         sampler=batches,
         num_workers=workers,
-        collate_fn=_as_it_is,  # type: ignore[arg-type]
+        collate_fn=_as_it_is,
         pin_memory=device.type == "cuda",
         worker_init_fn=_start_worker,
         generator=torch.Generator(),  # or it would draw from the caller's
     )
     for loaded in loader:
-        yield loaded.to(device, non_blocking=True) if isinstance(loaded, Batch) else loaded
+        yield [batch.to(device, True) for batch in loaded] if isinstance(loaded, list) else loaded

@@ -11,6 +11,7 @@ import torch.distributed as dist
 from torch import Tensor
 
 from ..data.synth.writing import usable_cores
+from ..ops.problem import check_choice
 
 Value = TypeVar("Value")
 
@@ -63,7 +64,7 @@ def _own_cores() -> int:
     return max(usable_cores() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
 
 
-def _device(name: str | None) -> torch.device:
+def choose_device(name: str | None) -> torch.device:
     device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
     if device.type not in ("cpu", "cuda"):
         raise ValueError(f"device must be cpu, cuda or cuda:N, got {name!r}")
@@ -77,11 +78,21 @@ def _device(name: str | None) -> torch.device:
     return torch.device("cuda", index)
 
 
+def precision_on(device: torch.device, name: str) -> torch.dtype:
+    """The dtype of that name; for "auto", the quickest that is safe there."""
+    check_choice("precision", name, ("auto", "float32", "bfloat16", "float16"))
+    if name != "auto":
+        return getattr(torch, name)
+    if device.type == "cpu":
+        return torch.bfloat16 if torch.cpu.get_capabilities().get("avx512_bf16") else torch.float32
+    return torch.bfloat16 if torch.cuda.is_bf16_supported(False) else torch.float16
+
+
 @contextmanager
 def joined(device_name: str | None) -> Iterator[World]:
     """Joins `torchrun`'s process group, unless this process already has. It stays in the group
     until it exits, since a group that was left cannot be joined again."""
-    device = _device(device_name)
+    device = choose_device(device_name)
     with torch.cuda.device(device if device.type == "cuda" else -1):
         if "TORCHELASTIC_RUN_ID" in os.environ and not dist.is_initialized():
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from ..geometry.arrays import as_size
-from ..ops.problem import check_choice
+from ..ops.problem import MAX_VIEWS, check_choice
 
 Selection = Literal["none", "raw", "conv1", "conv3"]
 Noise = Literal["none", "A", "B", "C", "D", "E", "F", "G"]
@@ -20,19 +20,30 @@ class ModelConfig:
     dropout: float = 0  # after convolutions 2 and 4: the paper's baseline for the noise view
     mvms: bool = False  # the image pyramid: the paper's baseline for selection
     width: float = 1  # scales the decoder's channels
-    extractor_width: float = 1  # VGG-16's weights need 1
+    extractor_width: float = 1  # below 1, VGG-16's weights are narrowed to fit
     heights: tuple[float, ...] = ()  # metres to project at; by default, the grid's own plane
     normalise: Normalise = "sum"  # of a cell's view weights: which of the two is 1
+    perspective: bool = False  # tells the extractor how large people are at each pixel
+    context: int = 0  # halvings of the extractor's map that widen its view
+    dilation: int = 1  # of the decoder's convolutions 2 to 4
+    positive: bool = False  # a softplus on the density, which is then trained by a Poisson loss
+    nearest: int = 0  # if not 0, only this many views weigh anything at a cell
     # What it is trained for. Commands follow these; the model itself takes any.
     image_size: tuple[int, int] = (360, 640)
     cell: float = 0.5  # metres
+    sigma: float = 2  # cells: the spread of one person in the density
 
     def __post_init__(self) -> None:
         for name, choices in ("selection", Selection), ("noise", Noise), ("normalise", Normalise):
             check_choice(name, getattr(self, name), get_args(choices))
-        for name, most in ("width", 8), ("extractor_width", 8), ("cell", 100):
+        for name, most in ("width", 8), ("extractor_width", 8), ("cell", 100), ("sigma", 100):
             if not 0 < (value := getattr(self, name)) <= most:
                 raise ValueError(f"{name} must be above 0 and at most {most}, got {value!r}")
+        for name, least, most in ("context", 0, 6), ("dilation", 1, 8), ("nearest", 0, MAX_VIEWS):
+            if not isinstance(value := getattr(self, name), int) or not least <= value <= most:
+                raise ValueError(
+                    f"{name} must be a whole number from {least} to {most}, got {value!r}"
+                )
         if not 0 <= self.dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, got {self.dropout!r}")
         heights, size = tuple(map(float, self.heights)), as_size("image_size", self.image_size)

@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -16,16 +16,18 @@ from torch.utils.checkpoint import checkpoint
 
 from ..geometry import Cameras, GroundGrid
 from ..geometry.grid import grid_of
-from ..ops import fuse_views, visibility
+from ..ops import visibility
 from ..ops.backends import check_backend_name
 from ..ops.functional import geometry_on
 from ..ops.problem import DTYPES, Problem, check_operand, check_tensors
 from .config import SMALLEST_SIDE, ModelConfig
 from .convolutions import Decoder, Extractor
+from .ground import Ground
 from .randomness import Draws, seeded
 from .selection import ScalePyramid, ViewWeights
 from .storage import read_model, write_model
 
+BUNDLED = Path(__file__).with_name("bundled.safetensors")
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # mean and deviation
 
 
@@ -57,12 +59,14 @@ class CVCS(nn.Module):
         self.view_chunk, self.backend = view_chunk, backend
         self.register_buffer("statistics", torch.tensor(_IMAGENET))
         # First, so that variants which share a seed start with the same weights in these two.
-        self.extractor = Extractor(config.extractor_width, config.dropout)
-        self.decoder = Decoder(self.extractor.channels * max(len(config.heights), 1), config.width)
-        self.view_weights = ViewWeights(config.selection, config.normalise)
+        self.extractor = Extractor(config)
+        self.decoder = Decoder(self.extractor.channels * max(len(config.heights), 1), config)
+        self.view_weights = ViewWeights(config)
         self.pyramid = ScalePyramid() if config.mvms else None
         separate = config.noise in ("F", "G")
-        self.noise_extractor = Extractor(config.extractor_width) if separate else None
+        self.noise_extractor = (
+            Extractor(dataclasses.replace(config, dropout=0)) if separate else None
+        )
         self.to(memory_format=torch.channels_last)
 
     def forward(
@@ -87,9 +91,7 @@ class CVCS(nn.Module):
             where: bool [B, (P,) h, w]; False makes a cell count as unseen.
             seeds: in training, one for each sample's noise. By default torch draws them.
         """
-        fused, seen = self.fuse(images, cameras, grid, view_mask, where=where, seeds=seeds)
-        density = self.decoder(fused.flatten(0, -4)).view(seen.shape)
-        return torch.where(seen, density, 0)
+        return self.decode(*self.fuse(images, cameras, grid, view_mask, where=where, seeds=seeds))
 
     def fuse(
         self,
@@ -103,31 +105,64 @@ class CVCS(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """The view-pooled features [B, (P,) C, h, w], and which cells [B, (P,) h, w] are seen."""
         shape = _check(images, cameras, grid, view_mask, where)
-        batch, views = images.shape[:2]
-        device, heights = images.device, max(len(self.config.heights), 1)
         if view_mask is None:
-            view_mask = torch.ones(batch, views, dtype=torch.bool, device=device)
+            view_mask = torch.ones(images.shape[:2], dtype=torch.bool, device=images.device)
+        if where is None:
+            where = view_mask.new_ones(shape)
+        ground = self.lay_out(cameras, grid, view_mask, where, images.shape[3:])
+        # A masked picture may hold anything, and NaN would reach the extractor's gradients.
+        images = self.normalise(images.where(view_mask[..., None, None, None], 0))
+        random = self.training and (self.config.noise != "none" or self.config.dropout > 0)
+        pooled = self._pool(images, ground, Draws.of(view_mask, seeds) if random else None)
+        return ground.stack_heights(pooled), ground.seen
+
+    def decode(self, fused: Tensor, seen: Tensor) -> Tensor:
+        """What `fuse` gives, to the density."""
+        return torch.where(seen, self.decoder(fused.flatten(0, -4)).view(seen.shape), 0)
+
+    def lay_out(
+        self,
+        cameras: Cameras,
+        grid: GroundGrid,
+        view_mask: Tensor,
+        where: Tensor,
+        size: Sequence[int],
+    ) -> Ground:
+        """The half of `fuse` that needs only the pictures' `size`. It checks nothing."""
+        batch, device, heights = len(where), where.device, max(len(self.config.heights), 1)
         cameras = _per_sample(cameras.to(device), batch)
-        basis = grid.to(device).basis.expand(batch, shape[1] if len(shape) > 3 else 1, 3, 3)
+        patches = where.reshape(batch, -1, 1, *grid.shape)
+        basis = grid.to(device).basis.expand(*patches.shape[:2], 3, 3)
         layers = [grid_of(basis, grid.shape).at_height(z).basis for z in self.config.heights]
         planes = grid_of(torch.stack(layers or [basis], 2).flatten(1, 2), grid.shape)
 
         seen = visibility(cameras, planes, backend=self.backend) & view_mask[:, None, :, None, None]
-        if where is not None:
-            seen &= where.reshape(batch, -1, 1, *grid.shape).repeat_interleave(heights, 1)
-        size = images.shape[3] // 4, images.shape[4] // 4
-        weights = self.view_weights(cameras, planes, seen, heights, size, self.backend)
+        seen &= patches.repeat_interleave(heights, 1)
+        maps = size[0] // 4, size[1] // 4
+        weights = self.view_weights(cameras, planes, seen, heights, maps, self.backend)
+        by_any = seen.unflatten(1, (-1, heights)).flatten(2, 3).any(2).reshape(where.shape)
+        return Ground(cameras, view_mask, basis[:, 0, 0, 2], planes, weights, by_any)
 
-        # A masked picture may hold anything, and NaN would reach the extractor's gradients.
-        images = self.normalise(images.where(view_mask[..., None, None, None], 0))
-        rig = _Rig(cameras, weights, view_mask, basis[:, 0, 0, 2])
-        random = self.training and (self.config.noise != "none" or self.config.dropout > 0)
-        fused = self._pool(images, rig, planes, Draws.of(view_mask, seeds) if random else None)
+    def viewer(
+        self, cameras: Cameras, size: Sequence[int], z: Tensor, extractor: Extractor | None = None
+    ) -> Callable[..., Tensor]:
+        """A function from the normalised pictures [N, 3, *size] of `cameras` [N] to their features.
 
-        # The heights of one patch become its channels, still channels-last.
-        fused = fused.unflatten(1, (-1, heights)).movedim((2, 3), (-2, -1)).flatten(-2)
-        fused = fused.reshape(*shape, -1).movedim(-1, -3)
-        return fused, seen.unflatten(1, (-1, heights)).flatten(2, 3).any(2).reshape(shape)
+        Their geometry is worked out once, here. `z` [N] is the height of the grid.
+        """
+        network, pyramid, (height, width) = extractor or self.extractor, self.pyramid, size
+        sizes = pyramid.sizes((height, width)) if pyramid else [(height, width)]
+        hints = {own[0]: network.hints(cameras, own) for own in sizes}
+        maps = network.map_side(height), network.map_side(width)
+        shares = pyramid and pyramid.shares(cameras, maps, z)
+
+        def view(pictures: Tensor, seeds: Sequence[int] | None = None) -> Tensor:
+            def extract(scaled: Tensor) -> Tensor:
+                return network(scaled, hints[scaled.shape[2]], seeds)
+
+            return pyramid(extract, pictures, shares) if pyramid else extract(pictures)
+
+        return view
 
     def normalise(self, images: Tensor) -> Tensor:
         """Pictures [..., 3, H, W] as the extractor takes them."""
@@ -135,9 +170,9 @@ class CVCS(nn.Module):
         levels = 255 if images.dtype == torch.uint8 else 1
         return (images.to(mean.dtype) - mean * levels) / (deviation * levels)
 
-    def _pool(self, images: Tensor, rig: _Rig, planes: GroundGrid, draws: Draws | None) -> Tensor:
+    def _pool(self, images: Tensor, rig: Ground, draws: Draws | None) -> Tensor:
         """[B, P·heights, C, h, w], with the paper's noise of type A to G if there are `draws`."""
-        pool = partial(_Rig.pool, planes=planes, backend=self.backend)
+        pool = partial(Ground.pool, backend=self.backend)
         extract = partial(self._extract, self.extractor)
         if draws is None:
             return pool(rig, extract(images, rig))
@@ -166,19 +201,23 @@ class CVCS(nn.Module):
         return pool(both, _join([features, made], 1))
 
     def _extract(
-        self, extractor: Extractor, images: Tensor, rig: _Rig, seeds: list[list[int]] | None = None
+        self,
+        extractor: Extractor,
+        images: Tensor,
+        rig: Ground,
+        seeds: list[list[int]] | None = None,
     ) -> Tensor:
         """[B, V, 3, H, W] to channels-last [B, V, C, H/4, W/4]."""
         pictures = images.flatten(0, 1).contiguous(memory_format=torch.channels_last)
         each = list(itertools.chain(*seeds)) if seeds and extractor.dropout else None
 
         def run(part: slice) -> Tensor:
-            extract = partial(extractor, seeds=each and each[part])
-            if self.pyramid is None:
-                return extract(pictures[part])
             order = torch.arange(len(pictures), device=images.device)[part]
             sample, view = order // images.shape[1], order % images.shape[1]
-            return self.pyramid(extract, pictures[part], rig.cameras[sample, view], rig.z[sample])
+            viewer = self.viewer(
+                rig.cameras[sample, view], images.shape[3:], rig.z[sample], extractor
+            )
+            return viewer(pictures[part], each and each[part])
 
         return self.in_chunks(run, len(pictures)).unflatten(0, images.shape[:2])
 
@@ -190,9 +229,14 @@ class CVCS(nn.Module):
         again = partial(checkpoint, run, use_reentrant=False, preserve_rng_state=False)
         return _join(list(map(again if torch.is_grad_enabled() else run, parts)), 0)
 
-    def load_vgg16(self, file: str | os.PathLike[str] | None = None) -> CVCS:
-        """Starts the extractor from ImageNet weights: from the hub (550 MB), or a local file."""
-        self.extractor.load_vgg16(file)
+    def load_vgg16(
+        self, file: str | os.PathLike[str] | None = None, pictures: Tensor | None = None
+    ) -> CVCS:
+        """Starts the extractor from ImageNet weights: from the hub (550 MB), or a local file.
+
+        A narrower extractor is fitted to them on some typical `pictures` [N, 3, H, W].
+        """
+        self.extractor.load_vgg16(file, None if pictures is None else self.normalise(pictures))
         if self.noise_extractor is not None:
             self.noise_extractor.load_state_dict(self.extractor.state_dict())
         return self
@@ -203,9 +247,17 @@ class CVCS(nn.Module):
 
     @classmethod
     def load(
-        cls, file: str | os.PathLike[str], *, view_chunk: int = 0, backend: str = "auto"
+        cls,
+        file: str | os.PathLike[str] | None = None,
+        *,
+        view_chunk: int = 0,
+        backend: str = "auto",
     ) -> CVCS:
-        """What `save` wrote, on the CPU, in float32 and eval mode. Runs nothing from the file."""
+        """What `save` wrote, or else the bundled weights: on the CPU, in float32 and eval mode.
+
+        Runs nothing from the file.
+        """
+        file = BUNDLED if file is None else file
         config, weights = read_model(Path(file))
         with torch.device("meta"):  # so that nothing is allocated on the configuration's word
             model = cls(config, view_chunk=view_chunk, backend=backend)
@@ -214,27 +266,6 @@ class CVCS(nn.Module):
         except RuntimeError as error:
             raise ValueError(f"{file}: its weights do not fit its configuration") from error
         return model.to(memory_format=torch.channels_last).eval()
-
-
-class _Rig(NamedTuple):
-    """All that there is to know of some views, but their pictures."""
-
-    cameras: Cameras  # [B, V]
-    weights: Tensor  # [B, P, V, h, w]
-    kept: Tensor  # bool [B, V]
-    z: Tensor  # [B]: the height of the grid
-
-    def select(self, views: Tensor) -> _Rig:
-        """By their indices [B, K]."""
-        index = torch.arange(len(views), device=views.device)[:, None], views
-        weights = self.weights.take_along_dim(views[:, None, :, None, None], 2)
-        return _Rig(self.cameras[index], weights, self.kept[index], self.z)
-
-    def pool(self, features: Tensor, planes: GroundGrid, backend: str) -> Tensor:
-        cameras, weights, kept, _ = self
-        return fuse_views(
-            features, cameras, planes, weights=weights, view_mask=kept, backend=backend
-        )
 
 
 def _join(maps: Sequence[Tensor], axis: int) -> Tensor:

@@ -12,7 +12,7 @@ from ..geometry.distance import FARTHEST, NEAREST
 from ..geometry.grid import cell_centers, grid_of
 from ..ops import project_views
 from ..ops.backends.reference import closeness_of
-from .config import Normalise, Selection
+from .config import ModelConfig
 from .convolutions import he_convolutions
 
 _SCALES = 1, 2, 4  # what MVMS divides a picture's sides by
@@ -42,12 +42,16 @@ class ViewWeights(nn.Module):
     "conv3" adds to it what three convolutions make of the map.
     """
 
-    def __init__(self, selection: Selection, normalise: Normalise) -> None:
+    def __init__(self, config: ModelConfig) -> None:
         super().__init__()
-        self.selection, self.normalise = selection, normalise
-        if selection == "conv1":
+        self.selection, self.normalise, self.nearest = (
+            config.selection,
+            config.normalise,
+            config.nearest,
+        )
+        if self.selection == "conv1":
             self.affine = _affine(1)
-        if selection == "conv3":
+        if self.selection == "conv3":
             self.layers = he_convolutions([1, 128, 64, 1])
             nn.init.zeros_(self.layers.get_parameter("2.weight"))
 
@@ -61,7 +65,8 @@ class ViewWeights(nn.Module):
         backend: str,
     ) -> Tensor:
         """float32 [B, P, V, h, w], like `seen`. The planes take turns at being at each height."""
-        if self.selection == "none":
+        limited = 0 < self.nearest < seen.shape[2]
+        if self.selection == "none" and not limited:
             return seen.float()
         # Subtracted in float64, where map coordinates in the millions cancel.
         origin, row, column = grid.basis[:, :, None].unbind(-2)
@@ -69,6 +74,11 @@ class ViewWeights(nn.Module):
         steps = F.pad(torch.stack([row, column], -2).float(), (0, 0, 1, 0))
         offsets = start + cell_centers(steps, *grid.shape)
         scores = offsets.norm(dim=-1).clamp(NEAREST, FARTHEST).log()
+        if limited:  # a maximum over more views than training had would grow, and the count with it
+            ranked = scores.where(seen, math.inf).topk(self.nearest, 2, largest=False).values
+            seen = seen & (scores <= ranked[:, :, -1:])
+        if self.selection == "none":
+            return seen.float()
         if self.selection == "conv1":
             scores = _apply(self.affine, scores)
         if self.selection == "conv3":
@@ -98,21 +108,27 @@ class ScalePyramid(nn.Module):
         super().__init__()
         self.affine = _affine(-1)
 
-    def forward(
-        self, extract: Callable[[Tensor], Tensor], images: Tensor, cameras: Cameras, z: Tensor
-    ) -> Tensor:
-        """`images` [N, 3, H, W] of `cameras` [N], which look at planes at heights `z` [N]."""
-        full = extract(images)
-        size = full.shape[2], full.shape[3]
+    @staticmethod
+    def sizes(size: tuple[int, int]) -> list[tuple[int, int]]:
+        return [(size[0] // scale, size[1] // scale) for scale in _SCALES]
+
+    def shares(self, cameras: Cameras, size: tuple[int, int], z: Tensor) -> Tensor:
+        """Of each scale [N, 3, *size], for `cameras` [N] that look at planes at heights `z` [N]."""
         octaves = (distance_maps(cameras, size, z) - math.log(_REFERENCE_DISTANCE)) / math.log(2)
         level = _apply(self.affine, octaves)[:, None]
         levels = torch.arange(len(_SCALES), device=level.device)[:, None, None]
-        shares = (-((level - levels) ** 2)).softmax(1).to(full.dtype).split(1, 1)
-        blend = full * shares[0]
-        for scale, share in zip(_SCALES[1:], shares[1:], strict=True):
-            small = F.adaptive_avg_pool2d(
-                images, (images.shape[2] // scale, images.shape[3] // scale)
-            )
+        return (-((level - levels) ** 2)).softmax(1)
+
+    def forward(
+        self, extract: Callable[[Tensor], Tensor], images: Tensor, shares: Tensor
+    ) -> Tensor:
+        """The blended features of `images` [N, 3, H, W]."""
+        full = extract(images)
+        size, sizes = full.shape[2:], self.sizes((images.shape[2], images.shape[3]))
+        first, *others = shares.to(full.dtype).split(1, 1)
+        blend = full * first
+        for smaller, share in zip(sizes[1:], others, strict=True):
+            small = F.adaptive_avg_pool2d(images, smaller)
             blend = (
                 blend + F.interpolate(extract(small), size, mode="bilinear").to(full.dtype) * share
             )

@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
 import torch
 
 from ...geometry import Cameras
 from ...geometry.calibration import File
 from ..area import HEAD_HEIGHT
+from ..images import write_picture
 from ..scene import Image, Instant, People, Scene, UnreadableFrame
 from .overlay import draw_ground, draw_people, draw_text, grid_spacing
 from .plan import Blend, Plan, coverage_picture, surroundings
@@ -78,9 +78,9 @@ def check_scene(scene: Scene, out: File, frame: int | None = None) -> Report:
         read = People(people.heads, people.seen[views])
         draw_people(picture, blend.plan.project, read.heads, read.seen.any(0))
         count = len(read.counted(area))
-    _write(out / "ground.png", picture)
+    write_picture(out / "ground.png", picture)
     plan = Plan(surroundings(area, rig))
-    _write(
+    write_picture(
         out / "coverage.png", coverage_picture(plan, area, coverage.where(counted, -1), rig, views)
     )
     seen_by = (coverage[counted].bincount(minlength=2) / ground).tolist()
@@ -112,9 +112,4 @@ def _write_view(
     spacing = grid_spacing(instant.area)
     draw_text(picture, f"view {view}, frame {instant.frame}, lines every {spacing:g} m", 6, 18)
     name = re.sub(r"[^\w-]+", "_", scene.views[view])[:40]  # it must not choose the folder
-    _write(out / f"view_{view:03d}_{name}.png", picture)
-
-
-def _write(path: Path, picture: Image) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix, picture[..., ::-1])[1].tobytes())
+    write_picture(out / f"view_{view:03d}_{name}.png", picture)

@@ -15,6 +15,7 @@ from .plants import PLANTS, TREES, far_trees, hill
 from .settings import Settings
 from .shapes import (
     BASE,
+    DECAL_COLUMNS,
     HEADING,
     SOLID_COLUMNS,
     TOP,
@@ -157,6 +158,21 @@ def _skyline(dice: Dice, plan: _Plan, nearest: float) -> None:
         plan.add(dice.choice(hills), place)
 
 
+def _lay_ways(dice: Dice, x: float, y: float) -> list[Way]:
+    ways = []
+    for _ in range(dice.randint(1, 3)):
+        heading = dice.angle() if dice.chance(0.5) else dice.choice([0, math.pi / 2])
+        breadth = dice.uniform(2, min(3 + x / 2, 10))
+        ways.append(Way(dice.around(x / 2), dice.around(y / 2), heading, breadth))
+    return ways
+
+
+def bare_layout(dice: Dice, area: Area) -> Layout:
+    """Open ground with nothing on it."""
+    nothing = (as_rows([], columns) for columns in (SOLID_COLUMNS, DECAL_COLUMNS, 3, 3))
+    return Layout(area, area, _lay_ways(dice, area.x_max, area.y_max), *nothing)
+
+
 def lay_out(dice: Dice, settings: Settings, people: int, weather: str) -> Layout:
     least, most = settings.area_side
     width = dice.scale(least, most)
@@ -165,11 +181,7 @@ def lay_out(dice: Dice, settings: Settings, people: int, weather: str) -> Layout
     x, y = (math.ceil(2 * side * growth) / 4 for side in (width, depth))  # whole half metres
     margin = dice.random() * min(settings.margin, width / 2)
     grounds = Area(-x - margin, -y - margin, x + margin, y + margin)
-    ways = []
-    for _ in range(dice.randint(1, 3)):
-        heading = dice.angle() if dice.chance(0.5) else dice.choice([0, math.pi / 2])
-        breadth = dice.uniform(2, min(3 + x / 2, 10))
-        ways.append(Way(dice.around(x / 2), dice.around(y / 2), heading, breadth))
+    ways = _lay_ways(dice, x, y)
 
     plan, clutter = _Plan(grounds, ways), settings.clutter
     half = _enclose(dice, plan, clutter)

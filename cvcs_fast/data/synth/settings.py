@@ -20,6 +20,7 @@ class Settings:
     people: tuple[int, int] = (0, 400)  # in any frame, on the area or off it
     area_side: tuple[float, float] = (6, 70)  # more, if the crowd needs the room
     margin: float = 6  # the furthest that people walk outside the area
+    surroundings: float = 0  # the most that the area takes in on a side, as a share of its length
     camera_height: tuple[float, float] = (1.6, 30)
     field_of_view: tuple[float, float] = (15, 100)  # degrees across the longer side; not fisheye
     distortion: float = 1  # 0 for none, 1 for as much as cheap wide lenses have
@@ -32,6 +33,7 @@ class Settings:
         require_number("scenes", self.scenes, 1, 10**9, whole=True)
         require_number("frames", self.frames, 1, 10**9, whole=True)
         require_number("margin", self.margin, 0, 50)
+        require_number("surroundings", self.surroundings, 0, 5)
         require_number("distortion", self.distortion, 0, 1)
         require_number("fisheye", self.fisheye, 0, 1)
         require_number("clutter", self.clutter, 0, 5)

@@ -14,6 +14,7 @@ import torch
 
 from ...geometry import Cameras
 from ...geometry.arrays import as_size
+from ..area import Area
 from ..scene import SPLITS, Image, People, Scene, Source
 from .crowd import Crowd, choose_size
 from .dice import Dice
@@ -47,6 +48,14 @@ class GeneratedSource(Source):
     @cached_property
     def layout(self) -> Layout:
         return lay_out(self._dice("layout"), self.settings, self.crowd_size, self.weather)
+
+    @cached_property
+    def counted_area(self) -> Area:
+        """In half of the scenes it takes in buildings and waste ground, as users' rectangles do."""
+        dice, area = self._dice("surroundings"), self.layout.area
+        most = self.settings.surroundings * dice.chance(0.5)
+        growth = [round(dice.uniform(0, most) * length) for length in area.extent * 2]
+        return Area(*(area + np.multiply(growth, (-1, -1, 1, 1))).tolist())
 
     @cached_property
     def cameras(self) -> Cameras:
@@ -115,7 +124,7 @@ def generate_scene(
     source = GeneratedSource(settings, f"{split}/{seed}/{index}")
     views = [f"camera_{view:03}" for view in range(len(source.cameras))]
     name, frames = f"{split}/scene_{index:03}", range(settings.frames)
-    return Scene(name, views, source.cameras, source.layout.area, frames, source)
+    return Scene(name, views, source.cameras, source.counted_area, frames, source)
 
 
 @dataclass(frozen=True)

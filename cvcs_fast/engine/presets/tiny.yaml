@@ -10,4 +10,4 @@ batch: 2
 steps: 3400
 pretrain_steps: 600
 optimizer: {name: adam, lr: 0.0007, schedule: anneal, warmup: 30, clip: 500, average: 0.99}
-run: {workers: 1}
+run: {workers: 1, precision: float32}

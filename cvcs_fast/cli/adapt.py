@@ -1,0 +1,35 @@
+"""Adapt a model to a site's own frames, with no labels. Run again, it resumes."""
+
+import argparse
+
+from .eval import leads
+from .options import add_data, add_model, add_run, run_changes
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_data(parser)
+    add_model(parser)
+    add_run(parser, "learn from these frames only", "optimizer.lr=0.0001")
+    parser.add_argument("--scene", metavar="NAME", help="where DATA holds several; default: all")
+    parser.add_argument(
+        "--method",
+        choices=["drawn", "discriminator"],
+        help="people drawn over the site's background (the default), or the paper's",
+    )
+    parser.set_defaults(run=run)
+
+
+def run(options: argparse.Namespace) -> None:
+    from ..data.opening import named_scenes
+    from ..engine import adapt, load_adapt_config
+
+    config = load_adapt_config(options.config, options.set, **run_changes(options, "method"))
+    scenes = named_scenes(options.data, options.scene)
+    declined = adapt(options.out, scenes, options.model, config).declined
+    if leads():
+        file = options.out / "model.safetensors"
+        if declined:
+            print(f"Not adapted: {declined}.")
+            print(f"Try longer footage in which people come and go. {file} is the model unchanged.")
+        else:
+            print(f"The adapted model is {file}")

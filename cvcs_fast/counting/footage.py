@@ -1,0 +1,145 @@
+"""Counting through a recorded scene, into a folder of results."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..data import Area, Scene, UnreadableFrame
+from ..data.numbering import between, describe_numbers
+from ..data.opening import open_scene
+from ..engine.progress import progress_bar
+from ..geometry import Cameras
+from ..geometry.calibration import File
+from .counter import Counted, CrowdCounter
+from .history import History
+from .reading import Read, read_ahead
+from .table import Table
+
+RESULTS = TABLE, PLOT, MEAN_MAP, BUSIEST_MAP, VIDEO = (
+    "counts.csv",
+    "counts.png",
+    "heat_mean.png",
+    "heat_busiest.png",
+    "counts.mp4",
+)
+_USUAL_FPS = 5  # of the video, where the footage's own rate is unknown
+
+
+class Summary(NamedTuple):
+    frames: int  # that were counted
+    mean: float
+    most: float
+    busiest_frame: int
+    left_out: dict[str, tuple[int, str]]  # by camera: in how many frames, and the first reason
+
+
+def require_no_results(folder: Path) -> None:
+    if earlier := [name for name in RESULTS if (folder / name).exists()]:
+        raise FileExistsError(
+            f"{folder / earlier[0]} exists; name another folder, or pass --overwrite"
+        )
+
+
+def count_footage(
+    scene: Scene | File,
+    out: File,
+    *,
+    frames: tuple[int, int] | None = None,
+    every: int = 1,
+    video: bool = False,
+    overwrite: bool = False,
+    **options: Any,
+) -> Summary:
+    """Writes `counts.csv`, row by row, and then its pictures, even if it is interrupted.
+
+    Args:
+        frames: the first and the last to count; by default all.
+        every: counts one frame in so many.
+        video: also writes `counts.mp4`.
+        options: of `CrowdCounter`.
+    """
+    scene, folder = scene if isinstance(scene, Scene) else open_scene(scene), Path(out)
+    if every < 1:
+        raise ValueError(f"every must be 1 or more, got {every}")
+    if not (chosen := between(scene.frames, frames)[::every]):
+        raise ValueError(
+            f"{scene.name} has none of those frames, only {describe_numbers(scene.frames)}"
+        )
+    if not overwrite:
+        require_no_results(folder)
+    scene = _with_one_area(scene, chosen)
+    counter = CrowdCounter.for_scene(scene, **options)
+    history, missed = History(len(chosen), len(scene.zones)), Counter[int]()
+    reasons: dict[int, str] = {}
+
+    with ExitStack() as stack:
+        reads = stack.enter_context(closing(read_ahead(scene, chosen, counter.sizes)))
+        bar = stack.enter_context(progress_bar("counting", len(chosen), True))
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in RESULTS if overwrite else ():
+            (folder / name).unlink(missing_ok=True)
+        stack.callback(_draw, folder, counter, history, scene.fps)
+        table = stack.enter_context(closing(Table(folder / TABLE, scene.zones, scene.fps)))
+        film = None
+        if video:
+            from .film import Film  # Matplotlib is slow to import
+
+            rate = scene.fps / every if scene.fps else _USUAL_FPS
+            film = stack.enter_context(closing(Film(folder / VIDEO, rate)))
+        for read in reads:
+            counted = _count(scene, counter, read, options)
+            table.add(read.frame, counted)
+            history.add(read.frame, counted)
+            if film:
+                film.add(counter, read.frame, read.pictures, counted)
+            missed.update(read.faults.keys())
+            reasons = read.faults | reasons
+            bar.update()
+
+    if history.busiest is None:
+        raise UnreadableFrame(f"no frame can be read: {reasons[0]}")
+    left_out = {scene.views[view]: (missed[view], reasons[view]) for view in sorted(missed)}
+    mean, (frame, busiest) = history.sums[:, 0].sum() / history.counted, history.busiest
+    return Summary(history.counted, float(mean), busiest.count, frame, left_out)
+
+
+def _with_one_area(scene: Scene, frames: Sequence[int]) -> Scene:
+    """A dataset whose area follows its crowd is counted on all that it takes in."""
+    if scene.source.area(frames[0]) is None:
+        return scene
+    x_min, y_min, x_max, y_max = zip(
+        *(scene.source.area(n) or scene.area for n in frames), strict=True
+    )
+    return dataclasses.replace(scene, area=Area(min(x_min), min(y_min), max(x_max), max(y_max)))
+
+
+def _count(
+    scene: Scene, counter: CrowdCounter, read: Read, options: dict[str, Any]
+) -> Counted | None:
+    if len(read.faults) == len(read.pictures):
+        return None
+    views = [view for view, picture in enumerate(read.pictures) if picture is not None]
+    if scene.source.camera(read.frame, views[0]) is not None:  # calibrated anew for each frame
+        cameras = [
+            scene.camera(read.frame, n) if n in views else camera
+            for n, camera in enumerate(scene.cameras)
+        ]
+        now = dataclasses.replace(scene, cameras=Cameras.stack(cameras))
+        counter = CrowdCounter.for_scene(now, **options | {"model": counter.model})
+    return counter(read.pictures)
+
+
+def _draw(folder: Path, counter: CrowdCounter, history: History, fps: float | None) -> None:
+    if history.busiest is None or history.density_sum is None:
+        return
+    from . import plots
+
+    plots.draw_counts(folder / PLOT, history, list(counter.zones), fps)
+    mean = history.density_sum / history.counted
+    plots.draw_heat_map(folder / MEAN_MAP, counter, mean, f"The mean of {history.counted:,} frames")
+    frame, busiest = history.busiest
+    title = f"Frame {frame}, the busiest: {busiest.count:.1f} people"
+    plots.draw_heat_map(folder / BUSIEST_MAP, counter, busiest.density, title)

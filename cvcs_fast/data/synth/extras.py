@@ -1,0 +1,110 @@
+"""Generated people on a real site: drawn through its cameras, over its own backgrounds."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ..area import Area
+from ..images import resized
+from ..scene import Image, People, Scene, Source
+from .crowd import Crowd
+from .dice import Dice
+from .figures import Figures
+from .layout import ROOM, bare_layout
+from .palette import shade
+from .render import World, draw
+from .shapes import Array
+from .weather import make_light
+
+_CROWDS = 100_000
+_EMPTY = 0.1  # the share of frames with nobody
+_WEATHERS = {"sun": 4, "overcast": 5, "rain": 0.5}
+_DAYLIGHT = 110  # the mean level of a picture that people are lit fully in
+
+
+class Haunts(NamedTuple):
+    """Where people go on a site, and how many."""
+
+    places: Array  # [N, 2]
+    chances: Array  # [N], summing to 1
+    most: float  # people at once
+
+
+class _Staged(NamedTuple):
+    frame: int
+    middle: Array  # [3]: where on the site the world's origin is, since the renderer is float32
+    world: World
+    heads: Array  # [N, 3], on the site
+
+
+class _Extras(Source):
+    """Each frame is a new crowd, which follows from the seed and its number."""
+
+    def __init__(
+        self, site: Scene, backgrounds: Sequence[Sequence[Image]], haunts: Haunts | None, seed: int
+    ) -> None:
+        self.cameras, self.extent, self.mask_of = site.cameras, site.area.extent, site.source.mask
+        self.backgrounds, self.haunts, self.seed = backgrounds, haunts, seed
+        self.latest: _Staged | None = None
+
+    def image(self, frame: int, view: int, size: tuple[int, int]) -> Image:
+        own, moment = self.backgrounds[view], Dice(f"{self.seed}/{frame}/stretch").random()
+        background = resized(own[int(moment * len(own))], size)
+        if self.haunts is None:
+            return background.copy()
+        _, middle, world, _ = self._stage(frame, self.haunts)
+        gain = Dice(f"{self.seed}/{frame}/{view}").scale(0.6, 1.7)
+        gain *= min(float(background[::8, ::8].mean()) / _DAYLIGHT, 1.2) ** 2
+        light = world.light._replace(
+            sun=shade(world.light.sun, gain), ambient=shade(world.light.ambient, gain), fog=0
+        )
+        camera = self.cameras[view].nudge([0, 0, 0], -middle)
+        return draw(world._replace(light=light), camera, size, background=background)
+
+    def mask(self, view: int) -> NDArray[np.bool_] | None:
+        return self.mask_of(view)
+
+    def labelled_frames(self) -> range:
+        return range(_CROWDS)
+
+    def people(self, frame: int, views: Sequence[int]) -> People:
+        heads = np.zeros((0, 3)) if self.haunts is None else self._stage(frame, self.haunts).heads
+        return People(torch.from_numpy(heads), torch.ones(len(views), len(heads), dtype=torch.bool))
+
+    def _stage(self, frame: int, haunts: Haunts) -> _Staged:
+        if (latest := self.latest) and latest.frame == frame:
+            return latest
+        dice = Dice(f"{self.seed}/{frame}")
+        middle = np.append(dice.arrays().choice(haunts.places, p=haunts.chances), 0)
+        count = 0 if dice.chance(_EMPTY) else round(dice.scale(4, 2 * haunts.most + 12)) - 3
+        tightest = max(math.sqrt(ROOM * count), 4)
+        side = dice.scale(tightest, max(min(max(self.extent), 6 * tightest), 2 * tightest))
+        x, y = (side / 2 * dice.scale(1, 1.5) for _ in range(2))
+        layout, weather = bare_layout(dice, Area(-x, -y, x, y)), dice.pick(_WEATHERS)
+        figures = Figures(dice, count, weather)
+        crowd = Crowd(dice, layout, figures.radii, 0, self.cameras.centers.numpy() - middle)
+        posed = figures.pose(crowd.at(dice.uniform(0, 25)))
+        world = World(
+            layout.solids,
+            posed.solids,
+            posed.shade,
+            np.zeros((0, 6), np.float32),
+            make_light(dice, weather, layout),
+        )
+        self.latest = _Staged(frame, middle, world, posed.heads + middle)
+        return self.latest
+
+
+def with_extras(
+    site: Scene, backgrounds: Sequence[Sequence[Image]], haunts: Haunts | None, seed: int = 0
+) -> Scene:
+    """The site with labelled, generated crowds in place of its footage; with no `haunts`, empty."""
+    source = _Extras(site, backgrounds, haunts, seed)
+    return dataclasses.replace(site, frames=range(_CROWDS), source=source, fps=None)
