@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from cvcs_fast.engine import load_config
+from cvcs_fast.engine.learner import Learner
 
 QUICK = [
     "model={width: 0.02, extractor_width: 0.04, image_size: [24, 32]}",
@@ -33,6 +34,18 @@ def torchrun(*arguments, program=("-m", "cvcs_fast")):
     done = subprocess.run(command, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def before_update(monkeypatch, number, act):
+    """Calls `act` once, in the middle of that step of the next run."""
+    update, calls = Learner.update, iter(range(1, 10**6))
+
+    def wrapped(*arguments):
+        if next(calls) == number:
+            act()
+        update(*arguments)
+
+    monkeypatch.setattr(Learner, "update", wrapped)
 
 
 def rows(folder):

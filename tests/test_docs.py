@@ -39,6 +39,17 @@ def test_the_training_page(tmp_path, monkeypatch):
     assert (names["held_out_scores"]["frames"], names["scores"]["frames"]) == (200, 20)
 
 
+def test_the_counting_page(tmp_path, monkeypatch):
+    onnxruntime = pytest.importorskip("onnxruntime")
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for snippet in snippets((ROOT / "docs" / "counting.md").read_text("utf-8")):
+        exec(snippet, names)
+    assert isinstance(names["session"], onnxruntime.InferenceSession)
+    assert 0 < names["counted"].zones["gate"] < names["counted"].count
+    assert names["count"] == pytest.approx(names["counted"].count, abs=1e-3)
+
+
 def run_pattern(heading):
     """The names that the pattern defines, and the result of each of its snippets."""
     pytest.importorskip("kornia")

@@ -14,6 +14,7 @@ import cvcs_fast as cf
 from cvcs_fast.bench.measure import peak_bytes
 from cvcs_fast.bench.workloads import ring_cameras
 from cvcs_fast.models import CVCS
+from cvcs_fast.models.perspective import perspective_maps
 from cvcs_fast.models.randomness import Draws, seeded
 
 DEVICES = ["cpu"] + ["cuda"] * torch.cuda.is_available()
@@ -24,6 +25,8 @@ VARIANTS = [
     {"noise": "none", "dropout": 0.3},
     {"mvms": True, "dropout": 0.3},
     {"heights": (0, 0.9, 1.75), "selection": "conv3", "normalise": "max"},
+    {"perspective": True, "context": 2, "dilation": 2, "positive": True, "nearest": 2},
+    {"perspective": True, "mvms": True, "noise": "F"},
 ]
 
 
@@ -189,6 +192,40 @@ def test_mvms_picks_its_scale(level, scale):
     assert_close(model.viewer(make_rig(4), images.shape[2:], torch.zeros(4))(images), expected)
 
 
+def test_perspective_gives_the_pixels_per_metre_of_a_person():
+    rig, size = ring_cameras(3, 20, (180, 320), torch.Generator().manual_seed(0)), (45, 80)
+    maps = perspective_maps(rig, (180, 320), size)
+    for channel, z in enumerate((0, 0.9, 1.75)):
+        point = torch.tensor([[1.0, -2, z]], dtype=torch.float64)
+        u, v = rig.resize(size).project(point)[0][:, 0].round().long().T
+        offsets = point - rig.centers
+        expected = rig.K[:, 0, 0] / offsets.norm(dim=-1)  # near the middle of the picture
+        assert_close(20 * maps[range(3), channel, v, u].exp(), expected.float(), rtol=0.06, atol=0)
+        dips = -F.normalize(offsets, dim=-1)[:, 2]
+        assert_close(maps[range(3), 3, v, u] / 3, dips.float(), rtol=0, atol=0.01)
+
+
+@pytest.mark.parametrize("selection", ["none", "conv1"])
+def test_views_beyond_the_nearest_change_nothing(selection):
+    model, generator = small(nearest=3, selection=selection).eval(), torch.Generator()
+    near, far = (ring_cameras(3, radius, (24, 32), generator) for radius in (30, 100))
+    grid, images = cf.GroundGrid([-1, -1, 1.75], 0.5, (4, 4)), pictures(1, 6)
+    both = cf.Cameras.stack([*near, *far])
+    assert cf.visibility(both, grid).all()
+    expected = model.fuse(images[:, :3], near, grid)[0]
+    assert_close(model.fuse(images, both, grid)[0], expected)
+    assert not torch.allclose(
+        small(selection=selection).eval().fuse(images, both, grid)[0], expected
+    )
+
+
+def test_the_decoder_reaches_as_far_as_it_says():
+    decoder = small(dilation=3).decoder
+    maps = torch.rand(1, 16, 41, 41, requires_grad=True)
+    decoder(maps)[0, 20, 20].backward()
+    assert (maps.grad.abs().sum(1)[0].nonzero() - 20).abs().max() == decoder.reach == 12
+
+
 def test_heights_become_channels_for_each_patch():
     images, rig = pictures(), make_rig(4)
     corners = torch.tensor([[-7, -6, 1.75], [-3, -4, 1.75]])
@@ -229,6 +266,7 @@ def test_it_compiles_as_one_graph_and_pickles():
 
 @pytest.mark.parametrize("suffix", [".pth", ".safetensors"])
 def test_vgg16_from_a_local_file(tmp_path, suffix):
+    torch.manual_seed(0)
     layers, given = [], 3
     for made in 64, 64, "pool", 128, 128, "pool", 256, 256, 256:
         if made == "pool":
@@ -248,6 +286,19 @@ def test_vgg16_from_a_local_file(tmp_path, suffix):
 
     with pytest.raises(ValueError, match="only extractor_width=1"):
         small().load_vgg16(file)
+    seen, unseen = F.interpolate(torch.rand(8, 3, 16, 16), scale_factor=4, mode="bilinear").chunk(2)
+    narrow = CVCS(width=1 / 32, extractor_width=0.5)
+
+    @torch.no_grad()
+    def unexplained():
+        """How much of one of its channels the likest one of VGG-16's leaves."""
+        maps = [part(narrow.normalise(unseen)) for part in (narrow.extractor, vgg.features)]
+        likeness = torch.cat(maps, 1).movedim(1, 0).flatten(1).corrcoef().nan_to_num()
+        return 1 - likeness[:128, 128:].amax(1).median() ** 2
+
+    by_chance = unexplained()
+    narrow.load_vgg16(file, seen)
+    assert unexplained() < 0.6 * by_chance
     file.write_bytes(file.read_bytes()[:5000])
     with pytest.raises(ValueError, match=r"vgg\.\w+: must be a whole"):
         model.load_vgg16(file)

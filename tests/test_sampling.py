@@ -96,7 +96,7 @@ def test_augmented_cameras_and_grids_stay_true_to_pictures_and_targets(seed):
 @pytest.mark.parametrize("name", [field.name for field in fields(Augmentation)])
 def test_each_augmentation_acts_alone(name):
     only = replace(NO_AUGMENTATION, **{name: 1 if name != "colour" else 0.3})
-    scene, seeds = spot_scene(), range(2)
+    scene, seeds = spot_scene(), range(3)
     changed = [replace(PLAIN, augmentation=only).draw(scene, 0, seed) for seed in seeds]
     assert not all(same(changed[seed], PLAIN.draw(scene, 0, seed)) for seed in seeds)
 

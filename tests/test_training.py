@@ -12,7 +12,7 @@ from importlib.util import find_spec
 import cv2
 import pytest
 import torch
-from runs import QUICK, arguments, losses, model_bytes, quick, rows, torchrun
+from runs import QUICK, arguments, before_update, losses, model_bytes, quick, rows, torchrun
 from scenes import spot_scene
 from sites import write_scene
 from torch.testing import assert_close
@@ -22,11 +22,14 @@ from cvcs_fast.data import Sampling
 from cvcs_fast.data.sampling import ShuffledDraws
 from cvcs_fast.engine import Interrupted, pictures, train
 from cvcs_fast.engine.folder import claimed
-from cvcs_fast.engine.learner import Learner
 from cvcs_fast.engine.objectives import Objective
 from cvcs_fast.models import CVCS
 
 SGD = "optimizer={name: sgd, lr: 0.0001, clip: 5}"  # Adam would magnify rounding in tiny gradients
+COMPACT = (
+    "model={perspective: true, context: 2, dilation: 2, positive: true, sigma: 1}",
+    "optimizer={name: muon, lr: 0.003}",
+)
 
 
 @pytest.fixture(scope="module")
@@ -41,18 +44,6 @@ def whole(tmp_path_factory):
 def no_pictures(whole, monkeypatch):
     for name in "draw_curves", "draw_predictions":
         monkeypatch.setattr(pictures, name, lambda *arguments: None)
-
-
-def before_update(monkeypatch, number, act):
-    """Calls `act` once, in the middle of that step of the next run."""
-    update, calls = Learner.update, iter(range(1, 10**6))
-
-    def wrapped(*arguments):
-        if next(calls) == number:
-            act()
-        update(*arguments)
-
-    monkeypatch.setattr(Learner, "update", wrapped)
 
 
 def saved_step(folder):
@@ -81,10 +72,15 @@ def test_tensorboard_gets_the_losses(whole):
     assert [event.value for event in events] == pytest.approx(losses(whole)[3:])
 
 
-def test_it_learns(tmp_path):
+@pytest.mark.parametrize("changes", [(), COMPACT], ids=["paper", "compact"])
+def test_it_learns(tmp_path, changes):
     scenes = [spot_scene(3, people, area=(-4, -4, 4, 4), seed=people) for people in range(1, 9)]
     model = "model={width: 0.06, extractor_width: 0.1, image_size: [36, 64], noise: none}"
-    train(tmp_path, quick(model, "steps=150", "pretrain_steps=0", "patch_shape=[16, 16]"), scenes)
+    train(
+        tmp_path,
+        quick(model, "steps=150", "pretrain_steps=0", "patch_shape=[16, 16]", *changes),
+        scenes,
+    )
     assert sum(losses(tmp_path)[-30:]) < 0.5 * sum(losses(tmp_path)[5:35])
 
 
@@ -145,6 +141,23 @@ def test_a_signal_saves_and_the_resumed_run_ends_identical(
     assert losses(tmp_path) == losses(whole)
 
 
+def test_muon_resumes_identical(tmp_path, monkeypatch):
+    train(tmp_path / "whole", quick(*COMPACT))
+    before_update(monkeypatch, 5, lambda: os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(Interrupted):
+        train(tmp_path, quick(*COMPACT))
+    train(tmp_path, quick(*COMPACT))
+    assert model_bytes(tmp_path) == model_bytes(tmp_path / "whole")
+
+
+def test_it_starts_from_a_model_file(whole, tmp_path):
+    start = whole / "model.safetensors"
+    model, _ = train(tmp_path, quick(f"init={start}", "optimizer.lr=1e-9"))
+    assert_close(model.state_dict(), CVCS.load(start).state_dict(), rtol=0, atol=1e-6)
+    with pytest.raises(ValueError, match="bundled has other layers"):
+        train(tmp_path / "other", quick("init=bundled"))
+
+
 def test_a_finished_run_is_left_as_it_is(whole, tmp_path):
     train(tmp_path, quick())
     (tmp_path / "model.safetensors").unlink()
@@ -200,13 +213,13 @@ def test_an_error_in_the_data_saves_the_steps_before(tmp_path, monkeypatch):
 
 
 def poison(monkeypatch, steps):
-    forward, calls = Objective.forward, iter(range(1, 10**6))
+    forward, calls = Objective.compare, iter(range(1, 10**6))
 
     def wrapped(*arguments):
         loss, error = forward(*arguments)
         return loss * (torch.nan if next(calls) in steps else 1), error
 
-    monkeypatch.setattr(Objective, "forward", wrapped)
+    monkeypatch.setattr(Objective, "compare", wrapped)
 
 
 def test_a_step_that_is_not_finite_is_skipped(tmp_path, monkeypatch):

@@ -121,7 +121,7 @@ class CrowdCounter:
             name: lay_zone(corners, self.site.area, self.grid)
             for name, corners in self.site.zones.items()
         }
-        self._whole = self._latest = self._make_plan(tuple(range(len(cameras))))
+        self._whole = self._latest = self._make_plan(tuple(range(len(self.sizes))))
         if not self._whole.tiles:
             raise ValueError("no camera sees any of the area; is it in metres, with z up?")
 

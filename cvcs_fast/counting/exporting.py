@@ -4,6 +4,8 @@ import json
 import logging
 import math
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -84,6 +86,21 @@ def _masks(counter: CrowdCounter, views: list[int]) -> Tensor | None:
     ]
 
 
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """The exporter warns of packages that we do not use, and of its own internals."""
+    levels = {log: log.level for log in map(logging.getLogger, ("torch.onnx", "onnxscript"))}
+    try:
+        for log in levels:
+            log.setLevel(logging.ERROR)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", FutureWarning)
+            yield
+    finally:
+        for log, level in levels.items():
+            log.setLevel(level)
+
+
 def export_onnx(counter: CrowdCounter, file: File, *, overwrite: bool = False) -> dict[str, Any]:
     """Writes one file, for a counter on the CPU. Returns the description that is also in it.
 
@@ -118,22 +135,15 @@ def export_onnx(counter: CrowdCounter, file: File, *, overwrite: bool = False) -
         "cell": counter.model.config.cell,
     }
     examples = tuple(torch.zeros(shape, dtype=torch.uint8) for shape in shapes)
-    chatter = logging.getLogger("torch.onnx")  # about packages that we do not use
-    level = chatter.level
-    chatter.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(), torch.no_grad():
-            warnings.simplefilter("ignore", FutureWarning)
-            program = torch.onnx.export(
-                baked,
-                examples,
-                input_names=names,
-                output_names=outputs,
-                opset_version=OPSET,
-                verbose=False,
-            )
-    finally:
-        chatter.setLevel(level)
+    with _quietly(), torch.no_grad():
+        program = torch.onnx.export(
+            baked,
+            examples,
+            input_names=names,
+            output_names=outputs,
+            opset_version=OPSET,
+            verbose=False,
+        )
     assert program is not None
     for node in program.model.graph:  # its stack traces name this machine's folders
         node.metadata_props.clear()

@@ -31,6 +31,7 @@ class Augmentation:
     blur: float = 1.0  # the largest sigma, in pixels
     noise: float = 6  # the largest sigma, in levels of 255
     jpeg: float = 0.5  # the chance of compression, at a quality from 30 to 90
+    sharpen: float = 0  # the largest amount of the unsharp mask that half of the pictures get
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):
@@ -63,7 +64,7 @@ class Augmentation:
         return cameras.nudge(turn * math.radians(self.jitter_degrees), shift * self.jitter_metres)
 
     def _spoil(self, image: Image, rng: np.random.Generator) -> Image:
-        """In the order that a camera would: colour, lens, sensor, codec."""
+        """In the order that a camera would: colour, lens, sensor, processor, codec."""
         pixels: cv2.typing.MatLike = image
         if self.colour:
             gain, gamma, saturation, *tint = rng.uniform(-self.colour, self.colour, 6)
@@ -77,6 +78,9 @@ class Augmentation:
             grain = np.resize(np.roll(_grain(), rng.integers(_GRAIN_VALUES)), pixels.shape)
             strength = rng.uniform(0, self.noise) / _GRAIN_SIGMA
             pixels = cv2.addWeighted(pixels, 1, grain, strength, -128 * strength)
+        if self.sharpen and (amount := rng.uniform(-1, 1) * self.sharpen) > 0:
+            soft = cv2.GaussianBlur(pixels, (0, 0), rng.uniform(0.6, 2))
+            pixels = cv2.addWeighted(pixels, 1 + amount, soft, -amount, 0)
         if rng.random() < self.jpeg:
             quality = cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(30, 91))
             packed = cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR), quality)[1]

@@ -133,15 +133,21 @@ def _survey(
     return found
 
 
+def _was_declined(folder: Path, model: CVCS) -> bool:
+    """Whether all that the folder holds of a run is a copy of the model."""
+    alone = (folder / MODEL).exists() and not (folder / CHECKPOINT).exists()
+    return alone and _digest(CVCS.load(folder / MODEL)) == _digest(model)
+
+
 def _decline(folder: Path, model: CVCS, reason: str, world: World) -> Adapted:
     if world.leads:
         with claimed(folder):
-            saved = folder / MODEL
-            if (folder / CHECKPOINT).exists() or (
-                saved.exists() and _digest(CVCS.load(saved)) != _digest(model)
-            ):
-                raise ValueError(f"{folder}: holds another run's work; adapt into another folder")
-            model.save(saved)
+            if not _was_declined(folder, model):
+                if (folder / MODEL).exists() or (folder / CHECKPOINT).exists():
+                    raise ValueError(
+                        f"{folder}: holds another run's work; adapt into another folder"
+                    )
+                model.save(folder / MODEL)
     return Adapted(model, reason)
 
 

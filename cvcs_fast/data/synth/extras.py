@@ -18,8 +18,7 @@ from .crowd import Crowd
 from .dice import Dice
 from .figures import Figures
 from .layout import ROOM, bare_layout
-from .palette import shade
-from .render import World, draw
+from .render import Light, World, draw
 from .shapes import Array
 from .weather import make_light
 
@@ -60,11 +59,7 @@ class _Extras(Source):
         if self.haunts is None:
             return background.copy()
         _, middle, world, _ = self._stage(frame, self.haunts)
-        gain = Dice(f"{self.seed}/{frame}/{view}").scale(0.6, 1.7)
-        gain *= min(float(background[::8, ::8].mean()) / _DAYLIGHT, 1.2) ** 2
-        light = world.light._replace(
-            sun=shade(world.light.sun, gain), ambient=shade(world.light.ambient, gain), fog=0
-        )
+        light = _matched(Dice(f"{self.seed}/{frame}/{view}"), world.light, background)
         camera = self.cameras[view].nudge([0, 0, 0], -middle)
         return draw(world._replace(light=light), camera, size, background=background)
 
@@ -100,6 +95,21 @@ class _Extras(Source):
         )
         self.latest = _Staged(frame, middle, world, posed.heads + middle)
         return self.latest
+
+
+def _matched(dice: Dice, light: Light, background: Image) -> Light:
+    """About as bright as a picture, tinted like its highlights, and with a little haze."""
+    levels = background[::8, ::8].reshape(-1, 3).astype(float) + 1
+    brightness = levels.mean(-1)
+    white = levels[brightness >= np.quantile(brightness, 0.7)].mean(0)
+    gains = (white / white.mean()).clip(0.8, 1.2) ** dice.uniform(
+        0, 2
+    )  # light is the square of a level
+    gains *= dice.scale(0.6, 1.8) * min(brightness.mean() / _DAYLIGHT, 1.2) ** 2
+    sun, ambient, haze = (
+        tuple(gains * colour) for colour in (light.sun, light.ambient, (0.5, 0.5, 0.5))
+    )
+    return light._replace(sun=sun, ambient=ambient, horizon=haze, fog=dice.scale(1e-4, 2e-3))
 
 
 def with_extras(

@@ -6,7 +6,7 @@ source_size: [208, 320]
 views: [3, 5]
 patches: 0
 patch_shape: [96, 96]
-augmentation: {zoom: 0.15, turn: 0, jitter_degrees: 0.2, jitter_metres: 0.08, colour: 0.2, blur: 0.8}
+augmentation: {zoom: 0.15, turn: 0, jitter_degrees: 0.2, jitter_metres: 0.08, colour: 0.2, blur: 0.8, sharpen: 1.5}
 batch: 1
 steps: 300
 optimizer: {name: muon, lr: 0.0002, schedule: anneal, warmup: 20, clip: 400, average: 0.99}

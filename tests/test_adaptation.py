@@ -1,0 +1,219 @@
+"""Adaptation: backgrounds, drawn people, the discriminator, and that no label is read."""
+
+import dataclasses
+import os
+import signal
+
+import numpy as np
+import pytest
+import torch
+from counters import COMPACT, frames_of, small_model, small_site
+from runs import before_update, losses, model_bytes, torchrun
+from torch.testing import assert_close
+
+from cvcs_fast.cli import main
+from cvcs_fast.data import Area, Source, open_scenes, synth
+from cvcs_fast.data.background import NoBackground, backgrounds
+from cvcs_fast.data.labels import Labels
+from cvcs_fast.data.synth.extras import Haunts, with_extras
+from cvcs_fast.engine import Interrupted, adapt, load_adapt_config, pictures
+from cvcs_fast.engine.survey import survey
+from cvcs_fast.models import CVCS
+from cvcs_fast.models.discriminator import Discriminator
+
+METHODS = ["drawn", "discriminator"]
+QUICK = [
+    "generator={people: [0, 20], area_side: [6, 10], clutter: 0.1}",
+    "views=2",
+    "steps=4",
+    "optimizer={warmup: 0}",
+    "run={device: cpu, precision: float32}",
+]
+
+
+def quick(*overrides):
+    return load_adapt_config(overrides=[*QUICK, *overrides])
+
+
+@pytest.fixture(autouse=True)
+def no_pictures(monkeypatch):
+    for name in "draw_curves", "draw_predictions":
+        monkeypatch.setattr(pictures, name, lambda *arguments: None)
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A scene file with labels."""
+    changes = {"scenes": 1, "frames": 24, "size": (48, 80), "people": (4, 6), "cameras": (3, 3)}
+    folder = tmp_path_factory.mktemp("site")
+    synth.write_scenes(folder, dataclasses.replace(synth.PRESETS["tiny"], **changes), 0)
+    return next(folder.glob("*/*/scene.yaml"))
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """It finds next to nobody, so nobody seems to stay in the background either."""
+    model, file = small_model(**COMPACT), tmp_path_factory.mktemp("model") / "model.safetensors"
+    with torch.no_grad():
+        model.decoder.head.weight.mul_(0.004)
+        model.decoder.head.bias.fill_(-5)
+    model.save(file)
+    return file
+
+
+def arguments(site, out, model, *overrides):
+    return [
+        "adapt",
+        str(site),
+        "--out",
+        str(out),
+        "--model",
+        str(model),
+        "--set",
+        *QUICK,
+        *overrides,
+    ]
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_labels_are_never_read(site, model, tmp_path, monkeypatch, method):
+    (scene,) = open_scenes(site)
+    assert len(scene.labelled_frames()) == 24
+    unlabelled = dataclasses.replace(scene, source=dataclasses.replace(scene.source, labels=None))
+    adapt(tmp_path / "without", [unlabelled], model, quick(f"method={method}"))
+
+    def forbidden(*arguments):
+        pytest.fail("the labels were read")
+
+    for name in "frames", "people":
+        monkeypatch.setattr(Labels, name, forbidden)
+    monkeypatch.setattr(Labels, "_table", property(forbidden))
+    main([*arguments(site, tmp_path / "with", model), "--method", method])
+    assert model_bytes(tmp_path / "with") == model_bytes(tmp_path / "without") != model.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["PETS2009", "MultiviewX"])
+def test_nor_are_a_datasets_label_files_opened(datasets, model, tmp_path, name):
+    root = tmp_path / name
+    for file in (datasets / name).rglob("*.*"):
+        (own := root / file.relative_to(datasets / name)).parent.mkdir(parents=True, exist_ok=True)
+        own.write_text("<spoilt") if "annotations" in str(own) else own.symlink_to(file)
+    with pytest.raises(ValueError, match="cut short"):
+        open_scenes(root)[0].people(0)
+    for method in METHODS:
+        adapt(tmp_path / method, root, model, quick(f"method={method}", "steps=1"))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_it_resumes_identical(site, model, tmp_path, monkeypatch, method):
+    config = quick(f"method={method}")
+    adapt(tmp_path / "whole", site, model, config)
+    before_update(monkeypatch, 2, lambda: os.kill(os.getpid(), signal.SIGINT))
+    with pytest.raises(Interrupted, match="step 3"):
+        adapt(tmp_path, site, model, config)
+    other = CVCS.load(model)
+    other.decoder.head.bias.data -= 1
+    with pytest.raises(ValueError, match="from weights"):
+        adapt(tmp_path, site, other, config)
+    adapt(tmp_path, site, model, config)
+    assert model_bytes(tmp_path) == model_bytes(tmp_path / "whole")
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_two_ranks_match_one_process(site, model, tmp_path, method):
+    changes = f"method={method}", "optimizer={name: sgd, lr: 0.001}"
+    adapt(tmp_path / "one", site, model, quick(*changes, "accumulate=2"))
+    assert torchrun(*arguments(site, tmp_path / "two", model, *changes)).count("adapted") == 1
+    assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), rel=1e-4)
+
+
+def test_a_short_clip_leaves_the_model_as_it_is_and_says_so(site, model, tmp_path, capsys):
+    for _ in range(2):
+        main([*arguments(site, tmp_path, model), "--frames", "0-9"])
+        assert "has 10 frames, and 20 are needed" in capsys.readouterr().out
+        assert model_bytes(tmp_path) == model.read_bytes()
+    adapt(other := tmp_path / "other", site, model, quick())
+    adapted = model_bytes(other)
+    with pytest.raises(ValueError, match="another run's work"):
+        adapt(other, site, model, quick("frames=0-9"))
+    assert model_bytes(other) == adapted != model.read_bytes()
+
+
+def test_people_who_never_move_are_not_taken_for_scenery():
+    frozen = small_site(people=(30, 30), seconds_per_frame=0.001, cameras=(3, 3))
+    with pytest.raises(NoBackground, match="seem to stay in place"):
+        survey(CVCS.load(), frozen, (144, 240), torch.device("cpu"))
+
+
+class Passing(Source):
+    """A ramp in changing light. A square crosses it, and another flickers in place."""
+
+    ramp = np.linspace(60, 180, 80)[None, :, None] + np.zeros((48, 1, 3))
+
+    def __init__(self, busy):
+        self.busy = busy
+
+    def image(self, frame, view, size):
+        picture = self.ramp * (0.8 + 0.02 * frame)
+        picture[5:15, 3 * frame : 3 * frame + 10] = 0
+        picture[self.busy] = np.random.default_rng(frame).integers(0, 256, 3)
+        return picture.astype(np.uint8)
+
+
+def test_a_background_has_neither_passers_by_nor_ghosts():
+    scene = dataclasses.replace(small_site(), source=Passing(np.s_[30:40, 30:40]))
+    (background,), *_ = backgrounds(scene, (48, 80))
+    assert np.abs(background - Passing.ramp).max() < 15
+    with pytest.raises(NoBackground, match="crowded or changing in"):
+        backgrounds(dataclasses.replace(scene, source=Passing(np.s_[24:])), (48, 80))
+
+
+def test_hours_of_footage_get_several_backgrounds():
+    scene = dataclasses.replace(small_site(frames=60, cameras=(1, 1), people=(0, 0)), fps=1 / 100)
+    assert [len(own) for own in backgrounds(scene, (24, 40))] == [3]
+
+
+@pytest.mark.parametrize("shift", [(0, 0), (500_000, 5_000_000)])
+def test_drawn_people_are_where_their_labels_say(shift):
+    site = small_site(distortion=1)
+    cameras = site.cameras.nudge([0, 0, 0], [*shift, 0]).resize((240, 400))
+    site = dataclasses.replace(site, cameras=cameras, area=Area(*np.add(site.area, shift * 2)))
+    plain = np.full((240, 400, 3), (0, 200, 200), np.uint8)
+    haunts = Haunts(np.array([shift], float), np.ones(1), 10)
+    scene, heads = with_extras(site, [[plain]] * len(cameras), haunts), 0
+    for frame in range(4):
+        people = scene.people(frame)
+        pixels = cameras.project(people.heads)[0].round().long()
+        for picture, own, seen in zip(frames_of(scene, frame), pixels, people.seen, strict=True):
+            u, v = own[seen].T.numpy()
+            assert (picture[v, u, 0] > 0).all()  # shadows keep the background's lack of red
+            assert (picture == plain).all(-1).mean() > 0.5
+            heads += len(u)
+    assert heads > 20
+
+
+def test_the_discriminator_learns_and_the_features_unlearn():
+    torch.manual_seed(0)
+    features, discriminator = torch.randn(2, 8, 16, 24, requires_grad=True), Discriminator(8, 0.25)
+    gradients = []
+    for discriminator.strength in 0.25, -1:  # -1 is a plain network
+        logits = discriminator(features)
+        wanted = features, discriminator.layers[0].weight
+        gradients.append(torch.autograd.grad(logits.square().sum(), wanted))
+    assert logits.shape == (2, 2, 3)
+    assert_close(gradients[0], (-0.25 * gradients[1][0], gradients[1][1]))
+
+
+def test_the_sites_pictures_steer_the_extractor_only_through_the_discriminator(
+    site, model, tmp_path
+):
+    def weights(name, *changes):
+        config = quick("method=discriminator", "optimizer={name: sgd, lr: 0.01, clip: 0}", *changes)
+        return adapt(tmp_path / name, site, model, config).model.state_dict()
+
+    early, late = "frames=0-11", "frames=12-23"
+    assert_close(
+        weights("a", "strength=0", early), weights("b", "strength=0", late), rtol=0, atol=0
+    )
+    first, second = weights("c", early), weights("d", late)
+    assert not torch.equal(*(own["extractor.layers.0.weight"] for own in (first, second)))

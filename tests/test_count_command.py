@@ -1,0 +1,151 @@
+"""`cvcs-fast count`: its files, and what happens when things go wrong."""
+
+import csv
+import dataclasses
+import threading
+
+import cv2
+import pytest
+from counters import COMPACT, frames_of, small_model, small_site
+from sites import calibration, write_folder, write_scene, write_video
+
+from cvcs_fast.cli import main
+from cvcs_fast.counting import CrowdCounter, count_footage, plots
+from cvcs_fast.counting.history import History
+from cvcs_fast.counting.table import as_text
+from cvcs_fast.data import UnreadableFrame, open_scenes, synth
+
+SQUARE = [[0, 0], [3, 0], [3, 3], [0, 3]]
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    file = tmp_path_factory.mktemp("model") / "model.safetensors"
+    small_model(**COMPACT).save(file)
+    return file
+
+
+@pytest.fixture
+def no_pictures(monkeypatch):
+    for name in "draw_counts", "draw_heat_map":
+        monkeypatch.setattr(plots, name, lambda *arguments: None)
+
+
+def count(data, out, model, *options):
+    main(["count", str(data), "--out", str(out), "--model", str(model), *options])
+    return table(out)
+
+
+def table(out):
+    with (out / "counts.csv").open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def test_what_it_writes(tmp_path, model):
+    write_video(tmp_path / "a.mp4", 12, fps=4)
+    site = write_scene(tmp_path, {"frames": "a.mp4"}, zones={"queue $_{$": SQUARE, "_出口": SQUARE})
+    rows = count(site, out := tmp_path / "out", model, "--video", "--frames", "2-9", "--every", "2")
+    assert [(row["frame"], float(row["seconds"])) for row in rows] == [
+        (str(n), n / 4) for n in (2, 4, 6, 8)
+    ]
+    live = CrowdCounter.for_scene(site, model=model)(frames_of(open_scenes(site)[0], 6))
+    assert float(rows[2]["count"]) == pytest.approx(live.count, rel=1e-3)
+    assert float(rows[2]["_出口"]) == pytest.approx(live.zones["_出口"], abs=2e-3)
+    for name in "counts.png", "heat_mean.png", "heat_busiest.png":
+        assert cv2.imread(str(out / name)).std() > 10
+    video = cv2.VideoCapture(str(out / "counts.mp4"))
+    assert (video.get(cv2.CAP_PROP_FRAME_COUNT), video.get(cv2.CAP_PROP_FPS)) == (4, 2)
+    assert video.read()[1].std() > 10
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_missing_and_corrupt_frames_are_left_out(tmp_path, model, capsys):
+    write_folder(tmp_path / "a", range(4))
+    write_folder(tmp_path / "b", [0, 2, 3])
+    for file in "a/0002.jpg", "a/0003.jpg", "b/0003.jpg":
+        (tmp_path / file).write_bytes((tmp_path / file).read_bytes()[:400])
+    second = {"frames": "b", "calibration": calibration((20, 0, 8))}
+    site = write_scene(tmp_path, {"frames": "a"}, second, zones={"z": SQUARE})
+    rows = count(site, tmp_path / "out", model, "--video")
+    assert [row["cameras"] for row in rows] == ["2", "1", "1", "0"]
+    assert [(row["count"], row["z"]) == ("", "") for row in rows] == [False, False, False, True]
+    assert "Camera a is left out of 2 frames; the first: " in capsys.readouterr().out
+    with pytest.raises(UnreadableFrame, match=r"no frame can be read: .*0003\.jpg"):
+        count_footage(site, tmp_path / "none", model=model, frames=(3, 3))
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_earlier_results_are_replaced_only_when_asked(tmp_path, model, capsys):
+    site, out = write_scene(tmp_path), tmp_path / "out"
+    first = count(site, out, model, "--video")
+    for options in [], ["--overwrite", "--size", "4x4"], ["--overwrite", "--frames", "50-60"]:
+        with pytest.raises(SystemExit):
+            count(site, out, model, *options)
+    assert "counts.csv exists; name another folder, or pass --overwrite" in capsys.readouterr().err
+    assert table(out) == first
+    assert count(site, out, model, "--overwrite", "--frames", "1") == first[1:2]
+    assert not (out / "counts.mp4").exists()
+
+
+def test_rows_are_flushed_while_reading_runs_ahead(tmp_path, model, monkeypatch):
+    scene, call, written, asked = small_site(), CrowdCounter.__call__, [], []
+    image, ahead = scene.source.image, threading.Event()
+
+    def noting(frame, view, size):
+        asked.append(frame)
+        if frame == 4:
+            ahead.set()
+        return image(frame, view, size)
+
+    def interrupted(counter, frames):
+        written.append(len(table(tmp_path)))
+        if len(written) == 4:
+            assert ahead.wait(20)  # frame 4 is read while the model has frame 3
+            raise KeyboardInterrupt
+        return call(counter, frames)
+
+    monkeypatch.setattr(scene.source, "image", noting)
+    monkeypatch.setattr(CrowdCounter, "__call__", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        count_footage(scene, tmp_path, model=model)
+    assert (written, len(table(tmp_path))) == ([0, 1, 2, 3], 3)
+    assert max(asked) <= 5
+    assert (tmp_path / "heat_mean.png").exists()
+
+
+def test_the_history_of_a_long_run_is_no_larger_and_keeps_its_peak():
+    counted = CrowdCounter.for_scene(site := small_site(), model=small_model())(frames_of(site))
+    history = History(6000, 0)
+    for frame in range(6000):
+        history.add(frame, dataclasses.replace(counted, count=99 if frame == 4321 else 1))
+    assert history.means.shape == History(10**9, 0).means.shape == (1500, 1)
+    assert (history.highs.max(), history.means.max(), history.busiest[0]) == (99, 25.5, 4321)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["=1+1", "+x", "-x", "@SUM(A1)", " =x", "＝x", "007", "1-2", "1e5", "Mar 1", "TRUE", "3 pm"],
+)
+def test_names_that_a_spreadsheet_would_convert(name):
+    assert as_text(name) == f"'{name}"
+
+
+@pytest.mark.parametrize("name", ["queue", "Gate 2", "1st floor", "A1", "e", "May", "a-b", "café"])
+def test_plain_names_are_unchanged(name):
+    assert as_text(name) == name
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_zone_names_neither_run_nor_clash(tmp_path, model):
+    zones = dict.fromkeys(["=cmd", 'a, "b"', "a;=b", "count"], SQUARE)
+    (row, *_) = count(write_scene(tmp_path, zones=zones), tmp_path / "out", model)
+    assert list(row) == ["frame", "count", "cameras", "'=cmd", 'a, "b"', "a;'=b", "count (zone)"]
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_several_scenes_get_a_folder_each(tmp_path, model):
+    settings = dataclasses.replace(synth.PRESETS["tiny"], scenes=2, frames=2)
+    synth.write_scenes(data := tmp_path / "data", settings, 0)
+    main(["count", str(data), "--out", str(tmp_path / "all"), "--model", str(model)])
+    name = open_scenes(data)[1].name
+    assert count(data, tmp_path / "one", model, "--scene", name) == table(tmp_path / "all" / name)
