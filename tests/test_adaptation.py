@@ -9,6 +9,7 @@ import pytest
 import torch
 from counters import COMPACT, frames_of, small_model, small_site
 from runs import before_update, losses, model_bytes, torchrun
+from sites import calibration, write_folder, write_scene, write_video
 from torch.testing import assert_close
 
 from cvcs_fast.cli import main
@@ -130,19 +131,42 @@ def test_two_ranks_match_one_process(site, model, tmp_path, method):
 def test_a_short_clip_leaves_the_model_as_it_is_and_says_so(site, model, tmp_path, capsys):
     for _ in range(2):
         main([*arguments(site, tmp_path, model), "--frames", "0-9"])
-        assert "has 10 frames, and 20 are needed" in capsys.readouterr().out
+        assert "gives 10 frames, and 20 are needed" in capsys.readouterr().out
         assert model_bytes(tmp_path) == model.read_bytes()
-    adapt(other := tmp_path / "other", site, model, quick())
-    adapted = model_bytes(other)
+    adapt(tmp_path, site, model, quick())  # the folder is still free for a longer clip
+    adapted = model_bytes(tmp_path)
     with pytest.raises(ValueError, match="another run's work"):
-        adapt(other, site, model, quick("frames=0-9"))
-    assert model_bytes(other) == adapted != model.read_bytes()
+        adapt(tmp_path, site, model, quick("frames=0-9"))
+    assert model_bytes(tmp_path) == adapted != model.read_bytes()
+    assert len(list(tmp_path.glob("backgrounds/*.png"))) == 3
+
+
+def test_other_footage_is_refused(model, tmp_path):
+    config, first = quick("steps=1"), small_site(cameras=(2, 2))
+    adapt(tmp_path, [first], model, config)
+    with pytest.raises(ValueError, match="other settings"):
+        adapt(tmp_path, [dataclasses.replace(first, source=Passing(np.s_[:0]))], model, config)
+
+
+def test_cameras_that_end_early_or_stand_upright(model, tmp_path, caplog):
+    for name, length in ("a", 300), ("b", 60), ("c", 5):
+        write_video(tmp_path / f"{name}.mp4", length)
+    write_folder(tmp_path / "d", range(30), size=(128, 72))
+    upright = {"frames": "d", "calibration": calibration(K=[[99, 0, 35], [0, 99, 63], [0, 0, 1]])}
+    site = write_scene(tmp_path, *({"frames": f"{name}.mp4"} for name in "abc"), upright)
+    assert adapt(tmp_path / "out", site, model, quick("steps=1")).declined is None
+    assert sorted(p.name for p in tmp_path.glob("out/backgrounds/*")) == [
+        "0_000_a.png",
+        "0_001_b.png",
+    ]
+    assert "camera c gives" in caplog.text
+    assert "shape: cameras d" in caplog.text
 
 
 def test_people_who_never_move_are_not_taken_for_scenery():
     frozen = small_site(people=(30, 30), seconds_per_frame=0.001, cameras=(3, 3))
     with pytest.raises(NoBackground, match="seem to stay in place"):
-        survey(CVCS.load(), frozen, (144, 240), torch.device("cpu"))
+        survey(CVCS.load(), dataclasses.replace(frozen, fps=0.02), (144, 240), quick().staying)
 
 
 class Passing(Source):
@@ -162,15 +186,15 @@ class Passing(Source):
 
 def test_a_background_has_neither_passers_by_nor_ghosts():
     scene = dataclasses.replace(small_site(), source=Passing(np.s_[30:40, 30:40]))
-    (background,), *_ = backgrounds(scene, (48, 80))
+    (background,) = backgrounds(scene, 0, (48, 80))
     assert np.abs(background - Passing.ramp).max() < 15
     with pytest.raises(NoBackground, match="crowded or changing in"):
-        backgrounds(dataclasses.replace(scene, source=Passing(np.s_[24:])), (48, 80))
+        backgrounds(dataclasses.replace(scene, source=Passing(np.s_[24:])), 0, (48, 80))
 
 
 def test_hours_of_footage_get_several_backgrounds():
     scene = dataclasses.replace(small_site(frames=60, cameras=(1, 1), people=(0, 0)), fps=1 / 100)
-    assert [len(own) for own in backgrounds(scene, (24, 40))] == [3]
+    assert len(backgrounds(scene, 0, (24, 40))) == 3
 
 
 @pytest.mark.parametrize("shift", [(0, 0), (500_000, 5_000_000)])

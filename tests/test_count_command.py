@@ -2,12 +2,15 @@
 
 import csv
 import dataclasses
+import os
+import signal
 import threading
 
 import cv2
+import numpy as np
 import pytest
 from counters import COMPACT, frames_of, small_model, small_site
-from sites import calibration, write_folder, write_scene, write_video
+from sites import calibration, write_folder, write_image, write_scene, write_video
 
 from cvcs_fast.cli import main
 from cvcs_fast.counting import CrowdCounter, count_footage, plots
@@ -70,7 +73,7 @@ def test_missing_and_corrupt_frames_are_left_out(tmp_path, model, capsys):
     assert [row["cameras"] for row in rows] == ["2", "1", "1", "0"]
     assert [(row["count"], row["z"]) == ("", "") for row in rows] == [False, False, False, True]
     assert "Camera a is left out of 2 frames; the first: " in capsys.readouterr().out
-    with pytest.raises(UnreadableFrame, match=r"no frame can be read: .*0003\.jpg"):
+    with pytest.raises(UnreadableFrame, match=r"no frame can be counted: .*0003\.jpg"):
         count_footage(site, tmp_path / "none", model=model, frames=(3, 3))
 
 
@@ -113,12 +116,46 @@ def test_rows_are_flushed_while_reading_runs_ahead(tmp_path, model, monkeypatch)
     assert (tmp_path / "heat_mean.png").exists()
 
 
+def test_a_stop_signal_leaves_a_video_that_plays_and_hides_what_is_masked(
+    tmp_path, model, monkeypatch
+):
+    write_image(
+        tmp_path / "mask.png", np.where(np.arange(72)[:, None] < 30, 255, np.zeros(128, np.uint8))
+    )
+    site, add = write_scene(tmp_path, {"mask": "mask.png"}), History.add
+    monkeypatch.setattr(
+        History, "add", lambda *given: (add(*given), os.kill(os.getpid(), signal.SIGTERM))
+    )
+    with pytest.raises(KeyboardInterrupt, match="after frame 0"):
+        count_footage(site, out := tmp_path / "out", model=model, video=True, zones={"own": SQUARE})
+    assert [list(row)[-1] for row in table(out)] == ["own"]
+    red = cv2.VideoCapture(str(out / "counts.mp4")).read()[1][400:, :1100, 2]
+    assert red.max() < 150  # the lower half of the frames is bright red
+
+
+def test_the_mean_map_is_of_the_frames_that_saw_each_cell(tmp_path, model, monkeypatch):
+    for name, frames in ("a", range(4)), ("b", [0]):
+        write_folder(tmp_path / name, frames)
+    apart = (
+        {"frames": n, "calibration": calibration((x, -9, 8), (x, 0, 0))}
+        for n, x in (("a", -20), ("b", 20))
+    )
+    site, maps = write_scene(tmp_path, *apart, area=[-25, -3, 25, 3]), []
+    monkeypatch.setattr(
+        plots, "draw_heat_map", lambda path, counter, density, *_: maps.append(density)
+    )
+    count_footage(site, tmp_path / "out", model=model)
+    first = CrowdCounter.for_scene(site, model=model)(frames_of(open_scenes(site)[0])).density
+    assert first[:, 70:].sum() > 0
+    assert maps[0][:, 70:].numpy() == pytest.approx(first[:, 70:].numpy(), rel=1e-5)
+
+
 def test_the_history_of_a_long_run_is_no_larger_and_keeps_its_peak():
     counted = CrowdCounter.for_scene(site := small_site(), model=small_model())(frames_of(site))
-    history = History(6000, 0)
+    history = History(6000, 0, counted.seen.shape)
     for frame in range(6000):
         history.add(frame, dataclasses.replace(counted, count=99 if frame == 4321 else 1))
-    assert history.means.shape == History(10**9, 0).means.shape == (1500, 1)
+    assert history.means.shape == History(10**9, 0, (1, 1)).means.shape == (1500, 1)
     assert (history.highs.max(), history.means.max(), history.busiest[0]) == (99, 25.5, 4321)
 
 

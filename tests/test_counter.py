@@ -8,13 +8,15 @@ import numpy as np
 import pytest
 import torch
 from counters import COMPACT, frames_of, small_model, small_site
+from sites import K, calibration
 from torch.testing import assert_close
 
 import cvcs_fast as cf
 from cvcs_fast.counting import CrowdCounter
 from cvcs_fast.counting import counter as counter_module
 from cvcs_fast.counting.zones import lay_zone
-from cvcs_fast.data import Area
+from cvcs_fast.data import Area, Sampling
+from cvcs_fast.engine.evaluation import predict
 
 SITE = small_site(distortion=1, fisheye=0.3, cameras=(5, 5))
 FRAMES = frames_of(SITE)
@@ -82,6 +84,33 @@ def test_masked_pixels_change_nothing_and_are_left_as_they_are():
         frame[:, 40:] = 255
     assert counter(noisy).count == counter(FRAMES).count != make()(FRAMES).count
     assert (noisy[0][:, 40:] == 255).all()
+
+
+def test_a_camera_that_is_masked_or_has_no_signal_does_not_outvote_the_others():
+    expected = make()([*FRAMES[:2], None, None, None])
+    masks = np.ones((5, 48, 80)) * np.array([1, 1, 0, 0, 0])[:, None, None]
+    assert_close(make(masks=masks)(FRAMES).density, expected.density)
+    dark = make()([*FRAMES[:2], *np.full((3, 48, 80, 3), (0, 0, 200), np.uint8)])
+    assert (dark.count, dark.cameras) == (expected.count, 2)
+
+
+def test_it_agrees_with_evaluation_under_masks(monkeypatch):
+    monkeypatch.setattr(SITE.source, "mask", lambda view: np.tri(48, 80, 10 * view, bool))
+    counter, batch = make(), Sampling(5, (48, 80), heights=COMPACT["heights"]).draw(SITE, 0)
+    assert_close(counter(FRAMES).density / 4, predict(counter.model, batch)[0, 0])
+
+
+def test_ties_of_a_regular_rig_do_not_depend_on_the_tiles():
+    poses = [
+        calibration((x, y, 8), (x, 0, 0)) for x in (-9.3, -3.1, 3.1, 9.3) for y in (-16.7, 16.7)
+    ]
+    cameras = cf.Cameras(K, [p["R"] for p in poses], [p["tvec"] for p in poses], (72, 128))
+    frames = np.random.default_rng(0).integers(0, 256, (8, 72, 128, 3), np.uint8)
+    options = {"model": small_model(**COMPACT), "device": "cpu"}
+    whole, tiled = (
+        CrowdCounter(cameras, (-10.2, -10.2, 10.2, 10.2), tile=n, **options) for n in (256, 13)
+    )
+    assert_close(tiled(frames).density, whole(frames).density, rtol=1e-4, atol=1e-4)
 
 
 def test_an_upright_camera_is_not_stretched():

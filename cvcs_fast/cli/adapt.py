@@ -30,6 +30,8 @@ def run(options: argparse.Namespace) -> None:
         file = options.out / "model.safetensors"
         if declined:
             print(f"Not adapted: {declined}.")
-            print(f"Try longer footage in which people come and go. {file} is the model unchanged.")
+            print(
+                f"It needs footage in which everyone comes and goes. {file} is the model unchanged."
+            )
         else:
             print(f"The adapted model is {file}")

@@ -39,6 +39,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(options: argparse.Namespace) -> None:
     from ..counting.footage import TABLE, count_footage, require_no_results
+    from ..data.numbering import between
     from ..data.opening import named_scenes
 
     names = "model", "every", "video", "overwrite", "tile", "device", "precision"
@@ -46,9 +47,11 @@ def run(options: argparse.Namespace) -> None:
     settings |= {"frames": parse_range("frames", options.frames), "size": parse_size(options.size)}
     scenes = named_scenes(options.data, options.scene)
     folders = [options.out / scene.name if scenes[1:] else options.out for scene in scenes]
-    for folder in () if options.overwrite else folders:
+    jobs = list(zip(scenes, folders, strict=True))
+    jobs = [job for job in jobs if between(job[0].frames, settings["frames"])] or jobs
+    for _, folder in () if options.overwrite else jobs:
         require_no_results(folder)
-    for scene, folder in zip(scenes, folders, strict=True):
+    for scene, folder in jobs:
         summary = count_footage(scene, folder, **settings)
         print(
             f"{scene.name}: {summary.mean:.1f} people on average in {summary.frames:,} frames; "

@@ -22,7 +22,7 @@ from ..data.placement import check_zone
 from ..data.scene import MASKED, Image, Source, UnreadableFrame
 from ..engine.sizing import picture_size
 from ..engine.world import choose_device, precision_on
-from ..geometry import Cameras
+from ..geometry import Cameras, GroundGrid
 from ..geometry.arrays import ArrayLike, as_float64, as_size, require_finite
 from ..geometry.calibration import File
 from ..models import CVCS
@@ -33,6 +33,7 @@ from .tiles import Tile, part_of, tiles_over, windows
 from .zones import Zone, lay_zone
 
 TILE = 256  # cells
+_FLAT = 4  # levels of 255
 _KEPT_WEIGHTS = 2**26  # of views at cells; more are worked out again for each instant
 _CPU_PIXELS, _GPU_PIXELS = 2**18, 2**22  # in the extractor at a time
 
@@ -41,9 +42,10 @@ Frame = NDArray[np.uint8] | Tensor
 
 @dataclass(frozen=True)
 class Counted:
-    count: float
+    count: float  # NaN if the cameras in use see nothing of the area
     zones: dict[str, float]  # NaN for one that the cameras in use see nothing of
     density: Tensor  # float32 [h, w] on the CPU, in people per m², on the counter's grid
+    seen: Tensor  # bool [h, w]: the cells that were counted
     cameras: int  # how many were used
 
 
@@ -157,6 +159,9 @@ class CrowdCounter:
         }
         if not pictures:
             raise ValueError("frames must hold at least one picture")
+        # One flat colour is a camera with no signal, which would outvote those that see people.
+        pictures = {n: own for n, own in pictures.items() if not _is_flat(own)} or pictures
+        pictures = {view: self.painted(view, own) for view, own in pictures.items()}
         plan = self.plan(tuple(pictures))
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
             people = self._decode(self._extract(pictures, plan), plan).cpu()
@@ -164,7 +169,19 @@ class CrowdCounter:
             raise ValueError(f"the model's count is not finite in {self.dtype}")
         zones = dict.fromkeys(self.zones, math.nan)
         zones |= {name: zone.total(people).item() for name, zone in plan.zones.items()}
-        return Counted(count, zones, people.div_(self.model.config.cell**2), len(pictures))
+        density = people.div_(self.model.config.cell**2)
+        return Counted(
+            count if plan.tiles else math.nan, zones, density, plan.counted, len(pictures)
+        )
+
+    def painted(self, view: int, picture: Image) -> Image:
+        """A picture of the view's size, with what its mask hides painted over."""
+        mask = self._masks[view]
+        return (
+            picture
+            if mask is None
+            else np.where(mask[..., None], picture, np.array(MASKED, np.uint8))
+        )
 
     def plan(self, views: tuple[int, ...] | None = None) -> _Plan:
         """For those cameras, or for all."""
@@ -207,9 +224,7 @@ class CrowdCounter:
         for window in windows(self.grid.shape, TILE):
             grid = part_of(self.grid, window)
             counted[window] = self.site.counts_at(self.site.area, grid.points())
-            counted[window] &= self.site.in_sight(
-                0, views, self.site.cameras[list(views)], grid, self.model.config.heights
-            )
+            counted[window] &= self._sightlines(list(views), grid).flatten(0, 1).any(0)
         tiles = tiles_over(counted, self.tile, self.model.decoder.reach)
         zones = {name: zone for name, zone in self.zones.items() if zone.total(counted) > 0}
         plan, kept = _Plan(views, groups, counted, tiles, {}, zones), 0
@@ -225,9 +240,17 @@ class CrowdCounter:
         views = [view for group in plan.groups for view in group.views]
         kept = torch.ones(1, len(views), dtype=torch.bool, device=self.device)
         where = plan.counted[tile.padded][None].to(self.device)
-        geometry = self.site.cameras[views], part_of(self.grid, tile.padded)
+        cameras, grid = self.site.cameras[views], part_of(self.grid, tile.padded)
+        unmasked = (
+            self._sightlines(views, grid).to(self.device) if self.site.has_masks(views) else None
+        )
         with torch.autocast(self.device.type, enabled=False):
-            return self.model.lay_out(*geometry, kept, where, plan.groups[0].size)
+            return self.model.lay_out(cameras, grid, kept, where, unmasked, plan.groups[0].size)
+
+    def _sightlines(self, views: list[int], grid: GroundGrid) -> Tensor:
+        return self.site.sightlines(
+            0, views, self.site.cameras[views], grid, self.model.config.heights
+        )
 
     def _prepare(self, view: int, frame: Frame, bgr: bool) -> Image:
         pixels = frame.cpu().numpy() if isinstance(frame, Tensor) else np.asarray(frame)
@@ -247,13 +270,7 @@ class CrowdCounter:
                 f"frames[{view}] must be a picture of 3 colours or 1, shaped like its camera's, "
                 f"{describe_size(calibrated)}; got shape {list(np.shape(frame))}"
             )
-        pixels = resized(pixels, size)[..., :: -1 if bgr else 1]
-        mask = self._masks[view]
-        return (
-            pixels
-            if mask is None
-            else np.where(mask[..., None], pixels, np.array(MASKED, np.uint8))
-        )
+        return resized(pixels, size)[..., :: -1 if bgr else 1]
 
     def _extract(self, pictures: Mapping[int, Image], plan: _Plan) -> Tensor:
         """Channels-last [1, V, C, H, W]."""
@@ -272,6 +289,10 @@ class CrowdCounter:
             fused = ground.stack_heights(ground.pool(features, self.model.backend))
             people[tile.core] = self.model.decode(fused, ground.seen)[0][tile.core_in_padded]
         return people
+
+
+def _is_flat(picture: Image) -> bool:
+    return bool(np.ptp(picture[::4, ::4], (0, 1)).max() <= _FLAT)
 
 
 def at_one_size(maps: Sequence[Tensor]) -> list[Tensor]:
@@ -305,7 +326,8 @@ def _describe(
             check_zone(polygons[name], ground)
         except ValueError as error:
             raise ValueError(f"zone {name!r}: {error}") from error
-    kept = [None if m is None else np.asarray(m) != 0 for m in masks or [None] * len(cameras)]
+    masks = [None] * len(cameras) if masks is None else masks
+    kept = [None if mask is None else np.asarray(mask) != 0 for mask in masks]
     if len(kept) != len(cameras) or any(m is not None and m.ndim != 2 for m in kept):
         raise ValueError(
             f"masks must hold None or an [H, W] array for each of {len(cameras)} cameras"

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from ..data import generate_scene, synth
 from .counter import CrowdCounter
-from .plots import show_ground
+from .plots import show_ground, shown_density
 
 _SETTINGS = dataclasses.replace(
     synth.PRESETS["paper"], cameras=(6, 6), area_side=(25, 40), weather=("sun", "overcast")
@@ -40,7 +40,7 @@ def demonstrate(picture: Path, seed: int) -> Shown:
     for view, image in enumerate(images):
         panels[str(view)].imshow(image.movedim(0, -1).numpy())
         panels[str(view)].set_axis_off()
-    show_ground(ground := panels["M"], counter, counted.density, top=1)
+    show_ground(ground := panels["M"], counter, shown_density(counted.density, counted.seen), top=1)
     ground.plot(*heads[:, :2].T, ".", color="cyan", markersize=2.5)
     ground.set(xlim=scene.area[::2], ylim=scene.area[1::2])
     ground.set_title(f"Estimate {shown.estimate:.1f} (heat), truth {shown.truth} (dots)")

@@ -42,7 +42,9 @@ class Film:
         for view, picture in enumerate(shown):
             top, left = view // columns * height, view % columns * width
             if picture is not None:
-                _paste(canvas[top : top + height, left : left + width], picture)
+                _paste(
+                    canvas[top : top + height, left : left + width], counter.painted(view, picture)
+                )
             draw_text(
                 canvas, f"view {view}" + ": no picture" * (picture is None), left + 6, top + 18
             )
@@ -71,7 +73,9 @@ def _paste(box: Image, picture: Image) -> None:
 
 def _map(counter: CrowdCounter, counted: Counted) -> Image:
     """With y upwards, and the zones' outlines."""
-    colours = COLOURS(shown_density(counter, counted.density) / _BRIGHTEST, bytes=True)[..., :3]
+    colours = COLOURS(shown_density(counted.density, counted.seen) / _BRIGHTEST, bytes=True)[
+        ..., :3
+    ]
     size = _fitted(counter.grid.shape, (_HEIGHT, _HEIGHT))
     picture = resized(np.ascontiguousarray(colours), size)
     for corners in counter.site.zones.values():

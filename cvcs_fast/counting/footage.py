@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from ..data import Area, Scene, UnreadableFrame
 from ..data.numbering import between, describe_numbers
 from ..data.opening import open_scene
+from ..engine.interrupts import Interrupted, Interrupts
 from ..engine.progress import progress_bar
 from ..geometry import Cameras
 from ..geometry.calibration import File
@@ -72,17 +73,18 @@ def count_footage(
         require_no_results(folder)
     scene = _with_one_area(scene, chosen)
     counter = CrowdCounter.for_scene(scene, **options)
-    history, missed = History(len(chosen), len(scene.zones)), Counter[int]()
+    history, missed = History(len(chosen), len(counter.zones), counter.grid.shape), Counter[int]()
     reasons: dict[int, str] = {}
 
     with ExitStack() as stack:
+        interrupts = stack.enter_context(Interrupts())
         reads = stack.enter_context(closing(read_ahead(scene, chosen, counter.sizes)))
         bar = stack.enter_context(progress_bar("counting", len(chosen), True))
         folder.mkdir(parents=True, exist_ok=True)
         for name in RESULTS if overwrite else ():
             (folder / name).unlink(missing_ok=True)
         stack.callback(_draw, folder, counter, history, scene.fps)
-        table = stack.enter_context(closing(Table(folder / TABLE, scene.zones, scene.fps)))
+        table = stack.enter_context(closing(Table(folder / TABLE, counter.zones, scene.fps)))
         film = None
         if video:
             from .film import Film  # Matplotlib is slow to import
@@ -98,9 +100,11 @@ def count_footage(
             missed.update(read.faults.keys())
             reasons = read.faults | reasons
             bar.update()
+            if interrupts.received:
+                raise Interrupted(f"stopped after frame {read.frame}; the results so far are kept")
 
     if history.busiest is None:
-        raise UnreadableFrame(f"no frame can be read: {reasons[0]}")
+        raise UnreadableFrame(f"no frame can be counted: {next(iter(reasons.values()))}")
     left_out = {scene.views[view]: (missed[view], reasons[view]) for view in sorted(missed)}
     mean, (frame, busiest) = history.sums[:, 0].sum() / history.counted, history.busiest
     return Summary(history.counted, float(mean), busiest.count, frame, left_out)
@@ -133,13 +137,14 @@ def _count(
 
 
 def _draw(folder: Path, counter: CrowdCounter, history: History, fps: float | None) -> None:
-    if history.busiest is None or history.density_sum is None:
+    if history.busiest is None:
         return
     from . import plots
 
     plots.draw_counts(folder / PLOT, history, list(counter.zones), fps)
-    mean = history.density_sum / history.counted
-    plots.draw_heat_map(folder / MEAN_MAP, counter, mean, f"The mean of {history.counted:,} frames")
+    mean = history.density_sum / history.times_seen.clamp_min(1)
+    title = f"The mean of {history.counted:,} frames"
+    plots.draw_heat_map(folder / MEAN_MAP, counter, mean, history.times_seen > 0, title)
     frame, busiest = history.busiest
     title = f"Frame {frame}, the busiest: {busiest.count:.1f} people"
-    plots.draw_heat_map(folder / BUSIEST_MAP, counter, busiest.density, title)
+    plots.draw_heat_map(folder / BUSIEST_MAP, counter, busiest.density, busiest.seen, title)

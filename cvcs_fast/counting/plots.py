@@ -20,21 +20,21 @@ _MOST_CELLS = 1000  # along a side of a heat map; more are averaged
 _MOST_NAMED = 12  # zones in a legend
 
 
-def shown_density(counter: CrowdCounter, density: Tensor) -> np.ndarray:
-    """Small enough to draw, and NaN where nothing is counted."""
+def shown_density(density: Tensor, seen: Tensor) -> np.ndarray:
+    """Small enough to draw, and NaN where nothing was seen."""
     size = min(len(density), _MOST_CELLS), min(density.shape[1], _MOST_CELLS)
-    layers = density.float(), counter.plan().counted.float()
-    values, counted = (F.adaptive_avg_pool2d(layer[None], size)[0] for layer in layers)
-    return (values / counted).numpy()
+    values, shares = (
+        F.adaptive_avg_pool2d(layer.float()[None], size)[0] for layer in (density, seen)
+    )
+    return (values / shares).numpy()
 
 
-def show_ground(axes: Axes, counter: CrowdCounter, density: Tensor, top: float) -> Any:
-    """People per m² up to `top`, with the zones and the cameras."""
+def show_ground(axes: Axes, counter: CrowdCounter, values: np.ndarray, top: float) -> Any:
+    """People per m² up to `top`, from `shown_density`, with the zones and the cameras."""
     site, half = counter.site, counter.model.config.cell / 2
     x, y, _ = counter.grid.origin.tolist()
     rows, columns = counter.grid.shape
     extent = x - half, x + (2 * columns - 1) * half, y - half, y + (2 * rows - 1) * half
-    values = shown_density(counter, density)
     image = axes.imshow(values, COLOURS, origin="lower", extent=extent, vmin=0, vmax=top)
     for name, corners in site.zones.items():
         axes.fill(*corners.T, fill=False, edgecolor="deepskyblue")
@@ -46,10 +46,13 @@ def show_ground(axes: Axes, counter: CrowdCounter, density: Tensor, top: float) 
     return image
 
 
-def draw_heat_map(path: Path, counter: CrowdCounter, density: Tensor, title: str) -> None:
+def draw_heat_map(
+    path: Path, counter: CrowdCounter, density: Tensor, seen: Tensor, title: str
+) -> None:
     figure = Figure((9, 7), layout="constrained")
     axes = figure.subplots()
-    image = show_ground(axes, counter, density, max(density.max().item(), 0.1))
+    values = shown_density(density, seen)
+    image = show_ground(axes, counter, values, max(np.nanmax(values), 0.1))
     axes.set_title(title)
     figure.colorbar(image, label="people per m²", shrink=0.7)
     _save(figure, path)

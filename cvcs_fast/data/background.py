@@ -7,6 +7,7 @@ from typing import TypeVar
 import cv2
 import numpy as np
 
+from .numbering import between
 from .scene import Image, Scene, UnreadableFrame
 
 FEWEST_FRAMES = 20
@@ -29,45 +30,41 @@ def spread_over(items: Sequence[Item], count: int) -> list[Item]:
     return [items[(2 * n + 1) * len(items) // (2 * count)] for n in range(count)]
 
 
-def seconds_of(scene: Scene) -> float:
-    """How long its footage is; 0 if that is not known."""
-    return (scene.frames[-1] - scene.frames[0]) / scene.fps if scene.fps else 0
-
-
-def backgrounds(scene: Scene, size: tuple[int, int]) -> list[list[Image]]:
-    """For each view, a picture of `size` from each stretch of time. Reads no labels."""
-    parts, frames = min(max(int(seconds_of(scene) // _STRETCH), 1), _MOST_STRETCHES), scene.frames
-    stretches = [
-        frames[n * len(frames) // parts : (n + 1) * len(frames) // parts] for n in range(parts)
-    ]
-    found = []
-    for view, name in enumerate(scene.views):
-        own, faults = [], []
-        for stretch in stretches:
-            try:
-                own.append(_median(_read(scene, view, stretch, size)))
-            except NoBackground as fault:
-                faults.append(fault)
-        if not own:
-            raise NoBackground(f"camera {name} {faults[0]}")
-        found.append(own)
+def backgrounds(scene: Scene, view: int, size: tuple[int, int]) -> list[Image]:
+    """A picture of `size` for each stretch of time that gives one. Reads no labels."""
+    frames, found = scene.frames, []
+    seconds = (frames[-1] - frames[0]) / scene.fps if scene.fps else 0
+    parts = min(max(int(seconds // _STRETCH), 1), _MOST_STRETCHES, len(frames))
+    for part in range(parts):
+        stretch = frames[part * len(frames) // parts : (part + 1) * len(frames) // parts]
+        pictures = _read(scene, view, stretch, size)
+        if 1 < len(pictures) < min(_FRAMES, len(stretch)) / 2:  # the camera ran for part of it
+            pictures = _read(scene, view, between(stretch, (min(pictures), max(pictures))), size)
+        try:
+            found.append(_median(list(pictures.values())))
+        except NoBackground as error:
+            fault = error
+    if not found:
+        raise fault
     return found
 
 
-def _read(scene: Scene, view: int, frames: Sequence[int], size: tuple[int, int]) -> list[Image]:
-    pictures = []
+def _read(
+    scene: Scene, view: int, frames: Sequence[int], size: tuple[int, int]
+) -> dict[int, Image]:
+    pictures = {}
     for frame in spread_over(frames, _FRAMES):
         with suppress(UnreadableFrame):
             if scene.source.camera(frame, view) is not None:
                 raise NoBackground("is calibrated anew for each frame")
-            pictures.append(scene.read(frame, [view], size).images[0].movedim(0, -1).numpy())
+            pictures[frame] = scene.read(frame, [view], size).images[0].movedim(0, -1).numpy()
     return pictures
 
 
 def _median(pictures: Sequence[Image]) -> Image:
     """Where too few frames agree with it, it is filled in from around."""
     if len(pictures) < FEWEST_FRAMES:
-        raise NoBackground(f"has {len(pictures)} frames, and {FEWEST_FRAMES} are needed")
+        raise NoBackground(f"gives {len(pictures)} frames, and {FEWEST_FRAMES} are needed")
     middle = len(pictures) // 2
     median = np.partition(np.stack(pictures, -1), middle)[..., middle].copy()
     smooth, agreeing = cv2.blur(median, (3, 3)), np.zeros(median.shape[:2])

@@ -21,6 +21,7 @@ class Batch(NamedTuple):
     grid: GroundGrid  # planes [B, P]: the patches, or one for the whole area
     view_mask: Tensor  # bool [B, V]: False for padding
     counted: Tensor  # bool [B, P, h, w]: the cells to count and take a loss on
+    unmasked: Tensor  # bool [B, P, L, V, h, w]: False where a mask hides a cell at one of L heights
     density: Tensor | None  # float32 [B, P, h, w], in people per cell; None without labels
     image_density: Tensor | None  # float32 [B, V, H', W'], if it was asked for
     origins: tuple[tuple[str, int, tuple[int, ...]], ...]  # each sample's scene, frame and views
@@ -59,6 +60,7 @@ def collate(batches: Sequence[Batch]) -> Batch:
         grid_of(bases, tuple(counted.shape[2:])),
         view_mask,
         counted,
+        joined(lambda b: b.unmasked),
         joined(lambda b: b.density),
         joined(lambda b: b.image_density),
         tuple(origin for batch in batches for origin in batch.origins),

@@ -45,6 +45,11 @@ def to_rgb(bgr: Image, size: tuple[int, int] | None = None) -> Image:
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
 
 
+def as_file_name(name: str) -> str:
+    """A user's name for something must not choose the folder."""
+    return re.sub(r"[^\w-]+", "_", name)[:40]
+
+
 def write_picture(path: Path, picture: Image) -> None:
     """Unlike `cv2.imwrite`, it takes RGB and any path, and raises if it fails."""
     path.parent.mkdir(parents=True, exist_ok=True)

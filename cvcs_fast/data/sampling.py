@@ -71,9 +71,8 @@ class Sampling:
         choices, changes, ground = np.random.default_rng(seed).spawn(3)
         views, images, cameras, area = self._read(scene, frame, choices, changes)
         grid = self._grid(area, cameras, ground)
-        counted = scene.counts_at(area, grid.points()) & scene.in_sight(
-            frame, views, cameras, grid, self.heights
-        )
+        sight = scene.sightlines(frame, views, cameras, grid, self.heights)
+        counted = scene.counts_at(area, grid.points()) & sight.flatten(2, 3).any(2)
         density, per_view = None, None
         if self.labels:
             people = self._people(scene, frame, views, cameras)
@@ -87,6 +86,7 @@ class Sampling:
             grid,
             torch.ones(1, len(views), dtype=torch.bool),
             counted,
+            sight if scene.has_masks(views) else torch.ones_like(sight),
             density,
             per_view,
             ((scene.name, frame, tuple(views)),),

@@ -145,7 +145,7 @@ class Scene:
             seen[index] &= in_mask(self.source.mask(view), pixels[index], rig[index])
         return seen
 
-    def in_sight(
+    def sightlines(
         self,
         frame: int,
         views: Sequence[int],
@@ -153,16 +153,17 @@ class Scene:
         grid: GroundGrid,
         heights: Sequence[float],
     ) -> Tensor:
-        """The cells [..., h, w] that one of the views' `cameras` sees, past its mask, at one of
+        """Which cells each of the views' `cameras` sees past its mask: bool [..., L, V, h, w], at L
         `heights`, or else at head height."""
-        masked = any(self.source.mask(view) is not None for view in views)
         layers = []
         for planes in map(grid.at_height, heights or [HEAD_HEIGHT]):
-            seen = visibility(cameras, planes)
-            if masked:
+            layers.append(seen := visibility(cameras, planes))
+            if self.has_masks(views):
                 seen &= self.sees(frame, views, planes.points()).movedim(0, -3)
-            layers.append(seen.any(-3))
-        return torch.stack(layers).any(0)
+        return torch.stack(layers, -4)
+
+    def has_masks(self, views: Iterable[int]) -> bool:
+        return any(self.source.mask(view) is not None for view in views)
 
     def counts_at(self, area: Area, points: Tensor) -> Tensor:
         """Whether people who stand at `points` [..., 2 or 3] of an instant's `area` are counted."""

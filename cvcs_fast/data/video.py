@@ -19,7 +19,7 @@ import numpy as np
 from .images import to_rgb
 from .scene import Image, UnreadableFrame
 
-MAX_DECODERS = 128  # open at once in a process; the least recently used one is closed
+MAX_DECODERS = 256  # open at once in a process; the least recently used one is closed
 MAX_GAP = 0.5  # seconds: a picture that comes later than this does not stand for an instant
 
 _NEAR = 64  # pictures that are cheaper to decode than to seek over

@@ -134,6 +134,7 @@ class TrainConfig(LoopConfig):
 class AdaptConfig(LoopConfig):
     method: Literal["drawn", "discriminator"]
     strength: Rate  # of the discriminator's reversed gradient
+    staying: Rate  # the share of the frames' count that the backgrounds may hold
     source_size: tuple[Side, Side]  # of the generated pictures, if the model's own are larger
 
 

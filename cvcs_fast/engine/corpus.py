@@ -77,10 +77,10 @@ def open_corpus(data: File | Sequence[Scene] | None, config: TrainConfig) -> Cor
         return _keep(unused, lambda scene, frame: (scene.name, frame) in chosen)
 
     size = fitted_size(scenes[0].cameras, config.model.image_size)
-    return Corpus(scenes, held_out, size, fingerprint(scenes))
+    return Corpus(scenes, held_out, size, _fingerprint(scenes))
 
 
-def fingerprint(scenes: Sequence[Scene], labels: bool = True) -> str:
+def _fingerprint(scenes: Sequence[Scene]) -> str:
     """Of the geometry and labels, but not of the pictures. Rounded, so that machines agree."""
     digest = hashlib.sha256()
     for scene in scenes:
@@ -88,7 +88,7 @@ def fingerprint(scenes: Sequence[Scene], labels: bool = True) -> str:
         cameras = scene.cameras
         parts = [cameras.K, cameras.R, cameras.t, cameras.distortion]
         step = math.ceil(len(scene.frames) * len(scenes) / _FINGERPRINTED_FRAMES)
-        for index in range(0, len(scene.frames), step) if labels else ():
+        for index in range(0, len(scene.frames), step):
             parts += scene.people(scene.frames[index], range(min(len(scene.views), 4))) or ()
         for part in parts:  # the offset keeps typed decimals away from a tie
             digest.update((part.double() * 1000 + 0.1234567).round().long().numpy().tobytes())

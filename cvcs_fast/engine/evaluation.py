@@ -20,7 +20,8 @@ from .world import World, joined
 
 @torch.no_grad()
 def predict(model: CVCS, batch: Batch) -> Tensor:
-    return model(batch.images, batch.cameras, batch.grid, batch.view_mask, where=batch.counted)
+    inputs = batch.images, batch.cameras, batch.grid, batch.view_mask
+    return model(*inputs, where=batch.counted, unmasked=batch.unmasked)
 
 
 def evaluate(

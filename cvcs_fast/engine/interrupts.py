@@ -9,7 +9,7 @@ _SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SI
 
 
 class Interrupted(KeyboardInterrupt):
-    """Training was told to stop, and has saved its work."""
+    """A job was told to stop, and has saved its work."""
 
 
 class Interrupts:

@@ -101,7 +101,7 @@ class MultiView(Objective):
 
     def fuse(self, batch: Batch, seeds: Sequence[int]) -> tuple[Tensor, Tensor]:
         inputs = batch.images, batch.cameras, batch.grid, batch.view_mask
-        return self.model.fuse(*inputs, where=batch.counted, seeds=seeds)
+        return self.model.fuse(*inputs, where=batch.counted, unmasked=batch.unmasked, seeds=seeds)
 
     def count(self, batch: Batch, fused: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
         assert batch.density is not None

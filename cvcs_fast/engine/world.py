@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
@@ -65,9 +66,9 @@ def _own_cores() -> int:
 
 
 def choose_device(name: str | None) -> torch.device:
-    device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-    if device.type not in ("cpu", "cuda"):
+    if name is not None and not re.fullmatch(r"cpu|cuda(:\d+)?", str(name)):
         raise ValueError(f"device must be cpu, cuda or cuda:N, got {name!r}")
+    device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
     if device.type == "cpu":
         return device
     index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index

@@ -77,6 +77,7 @@ class CVCS(nn.Module):
         view_mask: Tensor | None = None,
         *,
         where: Tensor | None = None,
+        unmasked: Tensor | None = None,
         seeds: Sequence[int] | None = None,
     ) -> Tensor:
         """The density [B, (P,) h, w] in people per cell, whose sum is the count.
@@ -89,9 +90,15 @@ class CVCS(nn.Module):
             grid: at head height; one grid, or planes [P] or [B, P].
             view_mask: bool [B, V]; False leaves a view out.
             where: bool [B, (P,) h, w]; False makes a cell count as unseen.
+            unmasked: bool [B, (P,) L, V, h, w], for the model's L heights; False hides a cell from
+                one view.
             seeds: in training, one for each sample's noise. By default torch draws them.
         """
-        return self.decode(*self.fuse(images, cameras, grid, view_mask, where=where, seeds=seeds))
+        return self.decode(
+            *self.fuse(
+                images, cameras, grid, view_mask, where=where, unmasked=unmasked, seeds=seeds
+            )
+        )
 
     def fuse(
         self,
@@ -101,15 +108,22 @@ class CVCS(nn.Module):
         view_mask: Tensor | None = None,
         *,
         where: Tensor | None = None,
+        unmasked: Tensor | None = None,
         seeds: Sequence[int] | None = None,
     ) -> tuple[Tensor, Tensor]:
         """The view-pooled features [B, (P,) C, h, w], and which cells [B, (P,) h, w] are seen."""
         shape = _check(images, cameras, grid, view_mask, where)
+        if unmasked is not None:
+            pairs = (*shape[:-2], max(len(self.config.heights), 1), images.shape[1], *shape[-2:])
+            check_tensors(unmasked=unmasked)
+            check_operand(
+                "unmasked", unmasked, "[B, (P,) L, V, h, w]", pairs, [torch.bool], images.device
+            )
         if view_mask is None:
             view_mask = torch.ones(images.shape[:2], dtype=torch.bool, device=images.device)
         if where is None:
             where = view_mask.new_ones(shape)
-        ground = self.lay_out(cameras, grid, view_mask, where, images.shape[3:])
+        ground = self.lay_out(cameras, grid, view_mask, where, unmasked, images.shape[3:])
         # A masked picture may hold anything, and NaN would reach the extractor's gradients.
         images = self.normalise(images.where(view_mask[..., None, None, None], 0))
         random = self.training and (self.config.noise != "none" or self.config.dropout > 0)
@@ -126,6 +140,7 @@ class CVCS(nn.Module):
         grid: GroundGrid,
         view_mask: Tensor,
         where: Tensor,
+        unmasked: Tensor | None,
         size: Sequence[int],
     ) -> Ground:
         """The half of `fuse` that needs only the pictures' `size`. It checks nothing."""
@@ -138,6 +153,8 @@ class CVCS(nn.Module):
 
         seen = visibility(cameras, planes, backend=self.backend) & view_mask[:, None, :, None, None]
         seen &= patches.repeat_interleave(heights, 1)
+        if unmasked is not None:
+            seen &= unmasked.reshape(seen.shape)
         maps = size[0] // 4, size[1] // 4
         weights = self.view_weights(cameras, planes, seen, heights, maps, self.backend)
         by_any = seen.unflatten(1, (-1, heights)).flatten(2, 3).any(2).reshape(where.shape)

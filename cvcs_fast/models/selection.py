@@ -15,6 +15,7 @@ from ..ops.backends.reference import closeness_of
 from .config import ModelConfig
 from .convolutions import he_convolutions
 
+_TIE = 1e-4  # of log distance: on a regular rig, rounding must not choose between equals
 _SCALES = 1, 2, 4  # what MVMS divides a picture's sides by
 _REFERENCE_DISTANCE = 30  # metres at which MVMS starts by preferring the full picture
 
@@ -76,7 +77,7 @@ class ViewWeights(nn.Module):
         scores = offsets.norm(dim=-1).clamp(NEAREST, FARTHEST).log()
         if limited:  # a maximum over more views than training had would grow, and the count with it
             ranked = scores.where(seen, math.inf).topk(self.nearest, 2, largest=False).values
-            seen = seen & (scores <= ranked[:, :, -1:])
+            seen = seen & (scores <= ranked[:, :, -1:] + _TIE)
         if self.selection == "none":
             return seen.float()
         if self.selection == "conv1":

@@ -1,7 +1,6 @@
 """Pictures and figures that show whether a scene's calibration and labels are right."""
 
 import itertools
-import re
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +10,7 @@ import torch
 from ...geometry import Cameras
 from ...geometry.calibration import File
 from ..area import HEAD_HEIGHT
-from ..images import write_picture
+from ..images import as_file_name, write_picture
 from ..scene import Image, Instant, People, Scene, UnreadableFrame
 from .overlay import draw_ground, draw_people, draw_text, grid_spacing
 from .plan import Blend, Plan, coverage_picture, surroundings
@@ -111,5 +110,5 @@ def _write_view(
         draw_people(picture, project, people.heads, people.seen[view])
     spacing = grid_spacing(instant.area)
     draw_text(picture, f"view {view}, frame {instant.frame}, lines every {spacing:g} m", 6, 18)
-    name = re.sub(r"[^\w-]+", "_", scene.views[view])[:40]  # it must not choose the folder
+    name = as_file_name(scene.views[view])
     write_picture(out / f"view_{view:03d}_{name}.png", picture)

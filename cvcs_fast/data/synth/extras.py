@@ -23,6 +23,7 @@ from .shapes import Array
 from .weather import make_light
 
 _CROWDS = 100_000
+_REACH = 64  # metres
 _EMPTY = 0.1  # the share of frames with nobody
 _WEATHERS = {"sun": 4, "overcast": 5, "rain": 0.5}
 _DAYLIGHT = 110  # the mean level of a picture that people are lit fully in
@@ -49,7 +50,7 @@ class _Extras(Source):
     def __init__(
         self, site: Scene, backgrounds: Sequence[Sequence[Image]], haunts: Haunts | None, seed: int
     ) -> None:
-        self.cameras, self.extent, self.mask_of = site.cameras, site.area.extent, site.source.mask
+        self.cameras, self.whole, self.mask_of = site.cameras, site.area, site.source.mask
         self.backgrounds, self.haunts, self.seed = backgrounds, haunts, seed
         self.latest: _Staged | None = None
 
@@ -66,6 +67,17 @@ class _Extras(Source):
     def mask(self, view: int) -> NDArray[np.bool_] | None:
         return self.mask_of(view)
 
+    def area(self, frame: int) -> Area | None:
+        """Of a vast site, only the part around the crowd."""
+        if self.haunts is None:
+            return None
+        middle = self._stage(frame, self.haunts).middle[:2]
+        low, high = (
+            np.maximum(self.whole[:2], middle - _REACH),
+            np.minimum(self.whole[2:], middle + _REACH),
+        )
+        return Area(*low.tolist(), *high.tolist())
+
     def labelled_frames(self) -> range:
         return range(_CROWDS)
 
@@ -80,7 +92,7 @@ class _Extras(Source):
         middle = np.append(dice.arrays().choice(haunts.places, p=haunts.chances), 0)
         count = 0 if dice.chance(_EMPTY) else round(dice.scale(4, 2 * haunts.most + 12)) - 3
         tightest = max(math.sqrt(ROOM * count), 4)
-        side = dice.scale(tightest, max(min(max(self.extent), 6 * tightest), 2 * tightest))
+        side = dice.scale(tightest, max(min(max(self.whole.extent), 6 * tightest), 2 * tightest))
         x, y = (side / 2 * dice.scale(1, 1.5) for _ in range(2))
         layout, weather = bare_layout(dice, Area(-x, -y, x, y)), dice.pick(_WEATHERS)
         figures = Figures(dice, count, weather)
