@@ -16,7 +16,7 @@ from cvcs_fast.cli import main
 from cvcs_fast.data import Area, Source, open_scenes, synth
 from cvcs_fast.data.background import NoBackground, backgrounds
 from cvcs_fast.data.labels import Labels
-from cvcs_fast.data.synth.extras import Haunts, with_extras
+from cvcs_fast.data.synth.extras import Haunts, Sighting, with_extras
 from cvcs_fast.engine import Interrupted, adapt, load_adapt_config, pictures
 from cvcs_fast.engine.survey import survey
 from cvcs_fast.models import CVCS
@@ -203,7 +203,9 @@ def test_drawn_people_are_where_their_labels_say(shift):
     cameras = site.cameras.nudge([0, 0, 0], [*shift, 0]).resize((240, 400))
     site = dataclasses.replace(site, cameras=cameras, area=Area(*np.add(site.area, shift * 2)))
     plain = np.full((240, 400, 3), (0, 200, 200), np.uint8)
-    haunts = Haunts(np.array([shift], float), np.ones(1), 10)
+    haunts = Haunts(
+        [Sighting(np.array([shift], float), np.array([10.0]))], np.array([shift], float)
+    )
     scene, heads = with_extras(site, [[plain]] * len(cameras), haunts), 0
     for frame in range(4):
         people = scene.people(frame)

@@ -219,6 +219,16 @@ def test_views_beyond_the_nearest_change_nothing(selection):
     )
 
 
+def test_haze_fades_faint_density_except_in_training():
+    model, seen = small(haze=0.01), torch.ones(1, 1, 3, dtype=torch.bool)
+    model.decoder = torch.nn.Identity()
+    density = torch.tensor([0.001, 0.01, 1]).view(1, 1, 1, 3)
+    assert torch.equal(model.decode(density, seen), density[0])
+    assert model.eval().decode(density, seen).flatten().tolist() == pytest.approx(
+        [0.001 / 101, 0.005, 1], rel=2e-4
+    )
+
+
 def test_the_decoder_reaches_as_far_as_it_says():
     decoder = small(dilation=3).decoder
     maps = torch.rand(1, 16, 41, 41, requires_grad=True)

@@ -27,14 +27,18 @@ def picture_size(model: ModelConfig, cameras: Cameras, area: Area) -> tuple[int,
         return size
     recorded = math.sqrt(cameras.image_size.double().prod(-1).median().item() / math.prod(size))
     zoom = min(max(scale, _SCALES[0]), _SCALES[1]) / scale
-    return fitted_size(cameras, model.image_size, min(max(zoom, _ZOOMS[0]), max(recorded, 1), _ZOOMS[1]))
+    return fitted_size(
+        cameras, model.image_size, min(max(zoom, _ZOOMS[0]), max(recorded, 1), _ZOOMS[1])
+    )
 
 
 def _pixels_per_metre(cameras: Cameras, area: Area) -> float | None:
     """On a person at a typical place in sight, in one of the views that show it largest."""
     waists = area.lattice(0.9, side=33).flatten(0, 1)
     focal = cameras.K[:, :2, :2].det().abs().sqrt()[:, None]
-    scales = (focal / (waists - cameras.centers[:, None]).norm(dim=-1)).where(cameras.project(waists)[1], math.nan)
+    scales = (focal / (waists - cameras.centers[:, None]).norm(dim=-1)).where(
+        cameras.project(waists)[1], math.nan
+    )
     # Not the very largest, or a big rig would be sized for views that a draw of five seldom holds.
     typical = scales.nanquantile(0.8, 0).nanmedian().item()
     return None if math.isnan(typical) else typical

@@ -1,26 +1,25 @@
 """A first look at a site, with no labels: its backgrounds, and where the model finds people."""
 
+import dataclasses
 import logging
-from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor
 
 from ..data import Sampling, Scene, UnreadableFrame
 from ..data.background import NoBackground, backgrounds, spread_over
 from ..data.scene import Image
 from ..data.subset import unlabelled
-from ..data.synth.extras import Haunts, with_extras
+from ..data.synth.extras import Haunts, Sighting, with_extras
 from ..models import CVCS
 from .evaluation import predict
 
-_FRAMES, _VIEWS = 12, 8  # that the model is run on
+_FRAMES, _VIEWS = 20, 8  # that the model is run on
 _PATCH = 512, 512  # cells; of a larger area, each frame shows the model a part
-_ANYWHERE = 0.25  # the share of crowds that are put where nobody was seen to go
+_FAINT = 0.003  # people per cell
 _FEW = 2  # people; so many may always seem to stay
-_MOST_PEOPLE = 1000
 
 
 logger = logging.getLogger(__name__)
@@ -42,18 +41,24 @@ def survey(model: CVCS, scene: Scene, size: tuple[int, int], most_staying: float
     config, device = model.config, model.statistics.device
     large = torch.Size(scene.area.grid(config.cell).shape).numel() > _PATCH[0] * _PATCH[1]
     sampling = Sampling(_VIEWS, size, config.cell, config.heights, int(large), _PATCH, labels=False)
-    empty = with_extras(scene, pictures, None)
+    # Those who stand just off the counted ground are in the pictures too, and are to be drawn.
+    around = dataclasses.replace(scene, labelled_by=None)
+    empty = with_extras(around, pictures, None)
 
-    places, moving, counts = [], [], []
+    sightings, ground, counts = [], [], []
     for seed, frame in enumerate(spread_over(scene.frames, _FRAMES)):
         with suppress(UnreadableFrame):
-            batches = sampling.draw(scene, frame, seed), sampling.draw(empty, 0, seed)
-            full, bare = (predict(model, batch.to(device)).cpu() for batch in batches)
-            counted = batches[0].counted
-            places.append(batches[0].grid.points()[counted][:, :2])
-            moving.append((full - bare)[counted].clamp_min(0))
-            counts.append([full.sum().item(), bare.sum().item()])
-    if not sum(map(len, places)):
+            batches = sampling.draw(around, frame, seed), sampling.draw(empty, 0, seed)
+            full, bare = (predict(model, batch.to(device)).cpu().double() for batch in batches)
+            places = batches[0].grid.points()[..., :2]
+            moving, counted = (
+                full - bare > _FAINT,
+                batches[0].counted & scene.counts_at(scene.area, places),
+            )
+            sightings.append(Sighting(places[moving].numpy(), (full - bare)[moving].numpy()))
+            ground += spread_over(places[counted].tolist(), 500)
+            counts.append([full[counted].sum().item(), bare[counted].sum().item()])
+    if not ground:
         raise NoBackground("no camera sees any of the area")
     in_frames, staying = torch.tensor(counts).mean(0).tolist()
     if staying > max(most_staying * in_frames, _FEW):
@@ -67,10 +72,7 @@ def survey(model: CVCS, scene: Scene, size: tuple[int, int], most_staying: float
             scene.name,
             staying,
         )
-    most = min(max(max(counts)[0], 0), _MOST_PEOPLE)
-    return Survey(
-        scene, pictures, Haunts(torch.cat(places).numpy(), _chances(moving).numpy(), most)
-    )
+    return Survey(scene, pictures, Haunts(sightings, np.array(ground)))
 
 
 def _with_backgrounds(scene: Scene, size: tuple[int, int]) -> tuple[Scene, list[list[Image]]]:
@@ -86,8 +88,3 @@ def _with_backgrounds(scene: Scene, size: tuple[int, int]) -> tuple[Scene, list[
     for reason in faults:
         logger.warning("%s: %s; it is left out", scene.name, reason)
     return unlabelled(scene, list(found)), list(found.values())
-
-
-def _chances(densities: Sequence[Tensor]) -> Tensor:
-    people = torch.cat(list(densities)).double() + 1e-12
-    return (1 - _ANYWHERE) * people / people.sum() + _ANYWHERE / len(people)

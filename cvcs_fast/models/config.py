@@ -27,6 +27,7 @@ class ModelConfig:
     context: int = 0  # halvings of the extractor's map that widen its view
     dilation: int = 1  # of the decoder's convolutions 2 to 4
     positive: bool = False  # a softplus on the density, which is then trained by a Poisson loss
+    haze: float = 0  # people per cell below which the density fades out, except in training
     nearest: int = 0  # if not 0, only this many views weigh anything at a cell
     # What it is trained for. Commands follow these; the model itself takes any.
     image_size: tuple[int, int] = (360, 640)
@@ -44,8 +45,9 @@ class ModelConfig:
                 raise ValueError(
                     f"{name} must be a whole number from {least} to {most}, got {value!r}"
                 )
-        if not 0 <= self.dropout < 1:
-            raise ValueError(f"dropout must be at least 0 and below 1, got {self.dropout!r}")
+        for name in "dropout", "haze":
+            if not 0 <= (value := getattr(self, name)) < 1:
+                raise ValueError(f"{name} must be at least 0 and below 1, got {value!r}")
         heights, size = tuple(map(float, self.heights)), as_size("image_size", self.image_size)
         if len(heights) > 16 or not all(abs(height) <= 10 for height in heights):
             raise ValueError(f"heights must be at most 16 numbers within ±10 m, got {heights}")

@@ -132,7 +132,10 @@ class CVCS(nn.Module):
 
     def decode(self, fused: Tensor, seen: Tensor) -> Tensor:
         """What `fuse` gives, to the density."""
-        return torch.where(seen, self.decoder(fused.flatten(0, -4)).view(seen.shape), 0)
+        density = self.decoder(fused.flatten(0, -4)).view(seen.shape)
+        if self.config.haze and not self.training:  # faint doubt adds up over much empty ground
+            density = density * density.square() / (density.square() + self.config.haze**2)
+        return torch.where(seen, density, 0)
 
     def lay_out(
         self,

@@ -14,27 +14,33 @@ from numpy.typing import NDArray
 from ..area import Area
 from ..images import resized
 from ..scene import Image, People, Scene, Source
-from .crowd import Crowd
+from .crowd import Crowd, Moment
 from .dice import Dice
 from .figures import Figures
 from .layout import ROOM, bare_layout
-from .render import Light, World, draw
+from .render import Light, World, draw, spread
 from .shapes import Array
 from .weather import make_light
 
 _CROWDS = 100_000
 _REACH = 64  # metres
-_EMPTY = 0.1  # the share of frames with nobody
+_ECHOES = 0.6  # the share of crowds that stand as a real one did, with more or fewer people
+_EMPTY = 0.15  # of the others
+_MOST = 1000  # people in a sighting that a crowd is sized by
 _WEATHERS = {"sun": 4, "overcast": 5, "rain": 0.5}
 _DAYLIGHT = 110  # the mean level of a picture that people are lit fully in
 
 
-class Haunts(NamedTuple):
-    """Where people go on a site, and how many."""
+class Sighting(NamedTuple):
+    """Where a model found people in one real frame."""
 
     places: Array  # [N, 2]
-    chances: Array  # [N], summing to 1
-    most: float  # people at once
+    people: Array  # [N]: how many at each
+
+
+class Haunts(NamedTuple):
+    sightings: Sequence[Sighting]
+    ground: Array  # [N, 2]: places all over the ground that is in sight
 
 
 class _Staged(NamedTuple):
@@ -71,7 +77,7 @@ class _Extras(Source):
         """Of a vast site, only the part around the crowd."""
         if self.haunts is None:
             return None
-        middle = self._stage(frame, self.haunts).middle[:2]
+        middle = self._stage(frame, self.haunts).middle[:2].clip(self.whole[:2], self.whole[2:])
         low, high = (
             np.maximum(self.whole[:2], middle - _REACH),
             np.minimum(self.whole[2:], middle + _REACH),
@@ -89,24 +95,46 @@ class _Extras(Source):
         if (latest := self.latest) and latest.frame == frame:
             return latest
         dice = Dice(f"{self.seed}/{frame}")
-        middle = np.append(dice.arrays().choice(haunts.places, p=haunts.chances), 0)
-        count = 0 if dice.chance(_EMPTY) else round(dice.scale(4, 2 * haunts.most + 12)) - 3
+        seen, rng = dice.choice(haunts.sightings), dice.arrays()
+        weather, found = dice.pick(_WEATHERS), float(seen.people.sum())
+        echoes = found > 0.5 and dice.chance(_ECHOES)
+        if echoes:
+            count = round(min(found, _MOST) * dice.scale(0.6, 1.4))
+        else:
+            most = min(max(own.people.sum() for own in haunts.sightings), _MOST)
+            count = 0 if dice.chance(_EMPTY) else round(dice.scale(4, 2 * most + 12)) - 3
+        nearby = found > 0.5 and (echoes or dice.chance(0.5))
+        spots = (
+            rng.choice(seen.places, count + 1, p=seen.people / seen.people.sum())
+            if nearby
+            else rng.choice(haunts.ground, 1)
+        )
+        middle, figures = np.append(spots[0], 0), Figures(dice, count, weather, extremes=1)
         tightest = max(math.sqrt(ROOM * count), 4)
         side = dice.scale(tightest, max(min(max(self.whole.extent), 6 * tightest), 2 * tightest))
         x, y = (side / 2 * dice.scale(1, 1.5) for _ in range(2))
-        layout, weather = bare_layout(dice, Area(-x, -y, x, y)), dice.pick(_WEATHERS)
-        figures = Figures(dice, count, weather)
-        crowd = Crowd(dice, layout, figures.radii, 0, self.cameras.centers.numpy() - middle)
-        posed = figures.pose(crowd.at(dice.uniform(0, 25)))
+        layout = bare_layout(dice, Area(-x, -y, x, y))
+        if echoes:
+            moment = _gathered(dice, spots[1:] - spots[0])
+        else:
+            crowd = Crowd(dice, layout, figures.radii, 0, self.cameras.centers.numpy() - middle)
+            moment = crowd.at(dice.uniform(0, 25))
+        posed, no_lamps = figures.pose(moment), np.zeros((0, 6), np.float32)
         world = World(
-            layout.solids,
-            posed.solids,
-            posed.shade,
-            np.zeros((0, 6), np.float32),
-            make_light(dice, weather, layout),
+            layout.solids, posed.solids, posed.shade, no_lamps, make_light(dice, weather, layout)
         )
         self.latest = _Staged(frame, middle, world, posed.heads + middle)
         return self.latest
+
+
+def _gathered(dice: Dice, spots: Array) -> Moment:
+    """People near `spots` [N, 2] who keep some distance, and more or less go one way."""
+    rng, count = dice.arrays(), len(spots)
+    places, everywhere = spots + rng.uniform(-0.25, 0.25, spots.shape), Area(-1e4, -1e4, 1e4, 1e4)
+    places = spread(places, dice.uniform(0.25, 0.5), np.zeros((0, 3), np.float32), everywhere)
+    headings = rng.normal(dice.angle(), dice.scale(0.15, 3), count)
+    speeds = rng.uniform(0.7, 1.7, count) * (rng.random(count) < dice.uniform(0.3, 1.5))
+    return Moment(np.arange(count), places, headings, speeds, dice.uniform(0, 25))
 
 
 def _matched(dice: Dice, light: Light, background: Image) -> Light:

@@ -22,6 +22,7 @@ _MARKS = [
     *((Joint.HIP + i, Joint.KNEE + i, share, 0.07) for share in (0.1, 0.7) for i in (0, 1)),
     *((Joint.KNEE + i, Joint.ANKLE + i, 0.5, 0.04) for i in (0, 1)),
 ]
+_EXTREMES = (0.94, 1.14), (0.97, 1.2), (0.8, 2.4)  # factors of height, girth and creases
 _FROM, _TO, _SHARES, _ASIDE = map(np.array, zip(*_MARKS, strict=True))
 _OFFSETS = rotate(np.outer(_ASIDE, (1, 0, 0)), 2.1 * np.arange(SIGHTLINES))
 
@@ -34,9 +35,14 @@ class Posed(NamedTuple):
 
 
 class Figures:
-    def __init__(self, dice: Dice, count: int, weather: str) -> None:
+    def __init__(self, dice: Dice, count: int, weather: str, extremes: float = 0) -> None:
         rng = dice.arrays()
-        self.builds = make_builds(rng, count)
+        # Real crowds wear more, and stand taller or shorter than a rough calibration says.
+        taller, broader, creased = (
+            dice.scale(*span) ** extremes if extremes else 1 for span in _EXTREMES
+        )
+        builds = make_builds(rng, count)
+        self.builds = builds._replace(scale=builds.scale * taller, girth=builds.girth * broader)
         parts = dress(rng, self.builds, weather)
         scale = self.builds.scale
         self.radii = (0.08 + 0.16 * self.builds.girth) * scale  # of the ground that each takes
@@ -58,6 +64,7 @@ class Figures:
             for column, value in enumerate((*part.span, *part.half_size, *part.shift)):
                 numbers[index, column] = value
         numbers[:, 2:] *= scale
+        rows[..., shapes.MATERIAL][..., shapes.MOTTLE] *= creased
 
         # From here on, one row for each part that is worn.
         kind, self.owners = worn.nonzero()

@@ -18,6 +18,7 @@ class Settings:
     size: tuple[int, int] = (360, 640)  # (height, width) that the cameras are calibrated at
     cameras: tuple[int, int] = (5, 12)
     people: tuple[int, int] = (0, 400)  # in any frame, on the area or off it
+    extremes: float = 0  # up to 1: how much whole crowds differ in height, girth and creases
     area_side: tuple[float, float] = (6, 70)  # more, if the crowd needs the room
     margin: float = 6  # the furthest that people walk outside the area
     surroundings: float = 0  # the most that the area takes in on a side, as a share of its length
@@ -35,6 +36,7 @@ class Settings:
         require_number("margin", self.margin, 0, 50)
         require_number("surroundings", self.surroundings, 0, 5)
         require_number("distortion", self.distortion, 0, 1)
+        require_number("extremes", self.extremes, 0, 1)
         require_number("fisheye", self.fisheye, 0, 1)
         require_number("clutter", self.clutter, 0, 5)
         require_number("seconds_per_frame", self.seconds_per_frame, 0.001, 3600)

@@ -72,7 +72,7 @@ class GeneratedSource(Source):
 
     @cached_property
     def figures(self) -> Figures:
-        return Figures(self._dice("figures"), self.crowd_size, self.weather)
+        return Figures(self._dice("figures"), self.crowd_size, self.weather, self.settings.extremes)
 
     @cached_property
     def crowd(self) -> Crowd:

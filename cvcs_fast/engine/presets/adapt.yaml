@@ -2,7 +2,7 @@
 method: drawn
 strength: 0.1
 staying: 0.25
-generator: {preset: varied, scenes: 1000000, people: [0, 200], area_side: [6, 42], camera_height: [1.6, 25], surroundings: 0.6}
+generator: {preset: varied, scenes: 1000000, people: [0, 200], area_side: [6, 42], camera_height: [1.6, 25], surroundings: 0.6, extremes: 1}
 source_size: [208, 320]
 views: [3, 5]
 patches: 0

@@ -1,4 +1,4 @@
-# The first of the two runs that make the bundled weights: small pictures, 100 minutes of one core.
+# The first of the two runs that make the bundled weights: on small pictures.
 model:
   {width: 0.25, extractor_width: 0.25, noise: none, normalise: max, heights: [0, 0.9, 1.75], perspective: true,
    context: 3, dilation: 2, positive: true, nearest: 5, sigma: 1, image_size: [208, 320]}
