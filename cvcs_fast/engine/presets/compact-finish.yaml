@@ -1,7 +1,7 @@
 # The second of the two runs that make the bundled weights: larger pictures and sites. Set `init`.
 model:
   {width: 0.25, extractor_width: 0.25, noise: none, normalise: max, heights: [0, 0.9, 1.75], perspective: true,
-   context: 3, dilation: 2, positive: true, haze: 0.003, nearest: 5, sigma: 1, image_size: [272, 480]}
+   context: 3, dilation: 2, positive: true, haze: 0.003, nearest: 8, sigma: 1, image_size: [272, 480]}
 vgg: none
 init: bundled
 generator: {preset: varied, scenes: 1000000, people: [0, 300], area_side: [8, 64], surroundings: 0.6, extremes: 1}

@@ -1,7 +1,7 @@
 # The first of the two runs that make the bundled weights: on small pictures.
 model:
   {width: 0.25, extractor_width: 0.25, noise: none, normalise: max, heights: [0, 0.9, 1.75], perspective: true,
-   context: 3, dilation: 2, positive: true, nearest: 5, sigma: 1, image_size: [208, 320]}
+   context: 3, dilation: 2, positive: true, nearest: 8, sigma: 1, image_size: [208, 320]}
 vgg: hub
 generator: {preset: varied, scenes: 1000000, people: [0, 200], area_side: [6, 42], camera_height: [1.6, 25], surroundings: 0.6}
 views: [2, 5]
