@@ -75,7 +75,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", help="default: the bundled weights")
     parser.add_argument("--scenes", type=int, default=150)
     parser.add_argument("--views", type=int, nargs="*", default=[3, 5, 7, 11, 32])
-    parser.add_argument("--methods", nargs="*", default=["drawn", "discriminator"])
+    parser.add_argument("--methods", nargs="*", default=["auto", "drawn", "discriminator"])
     parser.add_argument("--set", nargs="+", default=[], help="adaptation's settings")
     parser.add_argument("--out", type=Path, default=Path("runs/card"))
     options = parser.parse_args()

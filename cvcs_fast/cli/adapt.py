@@ -13,8 +13,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--scene", metavar="NAME", help="where DATA holds several; default: all")
     parser.add_argument(
         "--method",
-        choices=["drawn", "discriminator"],
-        help="people drawn over the site's background (the default), or the paper's",
+        choices=["auto", "drawn", "discriminator"],
+        help="default: auto, which draws people over the site's background if the model errs there",
     )
     parser.set_defaults(run=run)
 
@@ -30,8 +30,6 @@ def run(options: argparse.Namespace) -> None:
         file = options.out / "model.safetensors"
         if declined:
             print(f"Not adapted: {declined}.")
-            print(
-                f"It needs footage in which everyone comes and goes. {file} is the model unchanged."
-            )
+            print(f"{file} is the model unchanged.")
         else:
             print(f"The adapted model is {file}")

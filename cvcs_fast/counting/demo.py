@@ -40,7 +40,9 @@ def demonstrate(picture: Path, seed: int) -> Shown:
     for view, image in enumerate(images):
         panels[str(view)].imshow(image.movedim(0, -1).numpy())
         panels[str(view)].set_axis_off()
-    show_ground(ground := panels["M"], counter, shown_density(counted.density, counted.seen), top=2.5)
+    show_ground(
+        ground := panels["M"], counter, shown_density(counted.density, counted.seen), top=2.5
+    )
     ground.plot(*heads[:, :2].T, ".", color="cyan", markersize=2.5)
     ground.set(xlim=scene.area[::2], ylim=scene.area[1::2])
     ground.set_title(f"Estimate {shown.estimate:.1f} (heat), truth {shown.truth} (dots)")

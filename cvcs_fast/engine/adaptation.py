@@ -15,7 +15,6 @@ from torch.utils.data import Dataset
 from ..data import Batch, RandomSamples, Scene, generate_scenes
 from ..data.background import NoBackground
 from ..data.images import as_file_name, write_picture
-from ..data.synth.extras import with_extras
 from ..geometry.calibration import File
 from ..models import CVCS
 from ..models.storage import write_atomically
@@ -24,7 +23,7 @@ from .folder import CHECKPOINT, MODEL, claimed
 from .loop import Job, Stage, run_job
 from .objectives import Adversarial, MultiView, Objective
 from .sites import open_sites
-from .survey import Survey, survey
+from .survey import Survey, drawn_error, survey
 from .world import joined
 
 logger = logging.getLogger(__name__)
@@ -93,7 +92,7 @@ def adapt(
                 if world.leads:
                     _decline(folder, start, found)
                 return Adapted(start, found)
-            drawn = [with_extras(*own, config.seed) for own in found]
+            drawn = [own.drawn(config.seed) for own in found]
             job = Job(
                 start.config, partial(begin, surveys=found), [stage(_Drawn, drawn)], identity, drawn
             )
@@ -119,7 +118,7 @@ def _digest(model: CVCS) -> str:
 def _survey(
     model: CVCS, sites: Sequence[Scene], size: tuple[int, int], config: AdaptConfig
 ) -> list[Survey] | str:
-    """Of each site that has clean backgrounds; if none has, the reason."""
+    """Of each site that has clean backgrounds; or the reason not to adapt."""
     found, faults = [], []
     for site in sites:
         try:
@@ -127,7 +126,16 @@ def _survey(
         except NoBackground as fault:
             faults.append(f"{site.name} gives no clean background: {fault}")
     if not found:
-        return faults[0]
+        return f"{faults[0]}. It needs footage in which everyone comes and goes"
+    if config.method == "auto" and all(own.phantoms < 1 for own in found):
+        # Drawn people are not quite real ones, so learning from them can only mend a larger fault.
+        error = max(drawn_error(model, own, size) for own in found)
+        if error <= config.tolerance:
+            return (
+                "the model finds nobody in the site's backgrounds, and counts people who are "
+                f"drawn there to {error:.0%}, so it could lose as much as it gains. The method "
+                "drawn adapts all the same"
+            )
     for reason in faults:
         logger.warning("%s; it is left out", reason)
     return found

@@ -132,7 +132,8 @@ class TrainConfig(LoopConfig):
 
 
 class AdaptConfig(LoopConfig):
-    method: Literal["drawn", "discriminator"]
+    method: Literal["auto", "drawn", "discriminator"]
+    tolerance: Rate  # the error on drawn crowds that "auto" leaves alone
     strength: Rate  # of the discriminator's reversed gradient
     staying: Rate  # the share of the frames' count that the backgrounds may hold
     source_size: tuple[Side, Side]  # of the generated pictures, if the model's own are larger

@@ -17,6 +17,7 @@ from ..models import CVCS
 from .evaluation import predict
 
 _FRAMES, _VIEWS = 20, 8  # that the model is run on
+_CROWDS = 60
 _PATCH = 512, 512  # cells; of a larger area, each frame shows the model a part
 _FAINT = 0.003  # people per cell
 _FEW = 2  # people; so many may always seem to stay
@@ -29,6 +30,10 @@ class Survey(NamedTuple):
     site: Scene  # with the cameras that have a background
     backgrounds: list[list[Image]]
     haunts: Haunts
+    phantoms: float  # what the model counts in the backgrounds
+
+    def drawn(self, seed: int) -> Scene:
+        return with_extras(self.site, self.backgrounds, self.haunts, seed)
 
 
 def survey(model: CVCS, scene: Scene, size: tuple[int, int], most_staying: float) -> Survey:
@@ -72,7 +77,20 @@ def survey(model: CVCS, scene: Scene, size: tuple[int, int], most_staying: float
             scene.name,
             staying,
         )
-    return Survey(scene, pictures, Haunts(sightings, np.array(ground)))
+    return Survey(scene, pictures, Haunts(sightings, np.array(ground)), staying)
+
+
+def drawn_error(model: CVCS, found: Survey, size: tuple[int, int]) -> float:
+    """The model's errors on drawn crowds that stand as the site's do, as a share of the people."""
+    lifelike = found._replace(haunts=found.haunts._replace(echoes=1))
+    scene, config, errors, people = lifelike.drawn(seed=0), model.config, 0.0, 0.0
+    sampling = Sampling(_VIEWS, size, config.cell, config.heights)
+    for frame in range(_CROWDS):
+        batch = sampling.draw(scene, frame, frame).to(model.statistics.device)
+        assert batch.density is not None
+        people += (truth := batch.density.sum().item())
+        errors += abs(predict(model, batch).sum().item() - truth)
+    return errors / max(people, 1)
 
 
 def _with_backgrounds(scene: Scene, size: tuple[int, int]) -> tuple[Scene, list[list[Image]]]:

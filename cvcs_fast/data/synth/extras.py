@@ -24,8 +24,8 @@ from .weather import make_light
 
 _CROWDS = 100_000
 _REACH = 64  # metres
-_ECHOES = 0.6  # the share of crowds that stand as a real one did, with more or fewer people
-_EMPTY = 0.15  # of the others
+_BLUR = 2 * 0.6**2  # m²: twice the variance of a person in a sighting
+_EMPTY = 0.15  # of the crowds that echo no real one
 _MOST = 1000  # people in a sighting that a crowd is sized by
 _WEATHERS = {"sun": 4, "overcast": 5, "rain": 0.5}
 _DAYLIGHT = 110  # the mean level of a picture that people are lit fully in
@@ -41,6 +41,7 @@ class Sighting(NamedTuple):
 class Haunts(NamedTuple):
     sightings: Sequence[Sighting]
     ground: Array  # [N, 2]: places all over the ground that is in sight
+    echoes: float = 0.6  # the share of crowds that stand as a real one did, in other numbers
 
 
 class _Staged(NamedTuple):
@@ -97,25 +98,25 @@ class _Extras(Source):
         dice = Dice(f"{self.seed}/{frame}")
         seen, rng = dice.choice(haunts.sightings), dice.arrays()
         weather, found = dice.pick(_WEATHERS), float(seen.people.sum())
-        echoes = found > 0.5 and dice.chance(_ECHOES)
+        echoes = found > 0.5 and dice.chance(haunts.echoes)
         if echoes:
             count = round(min(found, _MOST) * dice.scale(0.6, 1.4))
         else:
             most = min(max(own.people.sum() for own in haunts.sightings), _MOST)
             count = 0 if dice.chance(_EMPTY) else round(dice.scale(4, 2 * most + 12)) - 3
         nearby = found > 0.5 and (echoes or dice.chance(0.5))
-        spots = (
-            rng.choice(seen.places, count + 1, p=seen.people / seen.people.sum())
+        spot = (
+            rng.choice(seen.places, p=seen.people / seen.people.sum())
             if nearby
-            else rng.choice(haunts.ground, 1)
+            else rng.choice(haunts.ground)
         )
-        middle, figures = np.append(spots[0], 0), Figures(dice, count, weather, extremes=1)
+        middle, figures = np.append(spot, 0), Figures(dice, count, weather, extremes=1)
         tightest = max(math.sqrt(ROOM * count), 4)
         side = dice.scale(tightest, max(min(max(self.whole.extent), 6 * tightest), 2 * tightest))
         x, y = (side / 2 * dice.scale(1, 1.5) for _ in range(2))
         layout = bare_layout(dice, Area(-x, -y, x, y))
         if echoes:
-            moment = _gathered(dice, spots[1:] - spots[0])
+            moment = _gathered(dice, _peaks(rng, seen, count) - spot)
         else:
             crowd = Crowd(dice, layout, figures.radii, 0, self.cameras.centers.numpy() - middle)
             moment = crowd.at(dice.uniform(0, 25))
@@ -125,6 +126,16 @@ class _Extras(Source):
         )
         self.latest = _Staged(frame, middle, world, posed.heads + middle)
         return self.latest
+
+
+def _peaks(rng: np.random.Generator, seen: Sighting, count: int) -> Array:
+    """Places [count, 2] that explain a sighting one by one. Independent draws would clump."""
+    left, places = seen.people * count / seen.people.sum(), np.empty((count, 2))
+    for person in range(count):
+        places[person] = seen.places[(left * rng.uniform(0.7, 1, len(left))).argmax()]
+        shares = seen.people * np.exp(-np.square(seen.places - places[person]).sum(-1) / _BLUR)
+        left -= shares / shares.sum()
+    return places
 
 
 def _gathered(dice: Dice, spots: Array) -> Moment:

@@ -1,5 +1,6 @@
 # For `cvcs-fast adapt`. Each step takes a generated scene and a sample of the site.
-method: drawn
+method: auto
+tolerance: 0.25  # about twice what the bundled weights are off on generated scenes
 strength: 0.1
 staying: 0.25
 generator: {preset: varied, scenes: 1000000, people: [0, 200], area_side: [6, 42], camera_height: [1.6, 25], surroundings: 0.6, extremes: 1}
