@@ -144,12 +144,12 @@ def test_a_short_clip_leaves_the_model_as_it_is_and_says_so(site, model, tmp_pat
 @pytest.mark.parametrize("spoilt", [False, True])
 def test_by_default_only_a_model_that_errs_on_the_site_is_changed(tmp_path, spoilt):
     site, model = (
-        small_site(people=(8, 8), cameras=(3, 3), frames=24, seconds_per_frame=7),
+        small_site(people=(0, 0), cameras=(3, 3)),
         CVCS.load(),
     )
     site = dataclasses.replace(site, cameras=site.cameras.resize((272, 480)))
     model.decoder.head.weight.data *= 0.5 if spoilt else 1
-    declined = adapt(tmp_path, [site], model, quick("steps=1", "staying=9")).declined
+    declined = adapt(tmp_path, [site], model, quick("steps=1")).declined
     assert declined is None if spoilt else "counts people who are drawn there to" in declined
 
 

@@ -73,7 +73,7 @@ def survey(model: CVCS, scene: Scene, size: tuple[int, int], most_staying: float
         )
     if staying >= 1:
         logger.warning(
-            "%s: what counts as %.0f people stays in place, and is learnt as scenery",
+            "%s: what counts as %.1f people stays in place, and is learnt as scenery",
             scene.name,
             staying,
         )

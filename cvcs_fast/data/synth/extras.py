@@ -130,7 +130,8 @@ class _Extras(Source):
 
 def _peaks(rng: np.random.Generator, seen: Sighting, count: int) -> Array:
     """Places [count, 2] that explain a sighting one by one. Independent draws would clump."""
-    left, places = seen.people * count / seen.people.sum(), np.empty((count, 2))
+    left: Array = seen.people * count / seen.people.sum()
+    places = np.empty((count, 2))
     for person in range(count):
         places[person] = seen.places[(left * rng.uniform(0.7, 1, len(left))).argmax()]
         shares = seen.people * np.exp(-np.square(seen.places - places[person]).sum(-1) / _BLUR)
@@ -141,8 +142,8 @@ def _peaks(rng: np.random.Generator, seen: Sighting, count: int) -> Array:
 def _gathered(dice: Dice, spots: Array) -> Moment:
     """People near `spots` [N, 2] who keep some distance, and more or less go one way."""
     rng, count = dice.arrays(), len(spots)
-    places, everywhere = spots + rng.uniform(-0.25, 0.25, spots.shape), Area(-1e4, -1e4, 1e4, 1e4)
-    places = spread(places, dice.uniform(0.25, 0.5), np.zeros((0, 3), np.float32), everywhere)
+    near, everywhere = spots + rng.uniform(-0.25, 0.25, spots.shape), Area(-1e4, -1e4, 1e4, 1e4)
+    places = spread(near, dice.uniform(0.25, 0.5), np.zeros((0, 3), np.float32), everywhere)
     headings = rng.normal(dice.angle(), dice.scale(0.15, 3), count)
     speeds = rng.uniform(0.7, 1.7, count) * (rng.random(count) < dice.uniform(0.3, 1.5))
     return Moment(np.arange(count), places, headings, speeds, dice.uniform(0, 25))
