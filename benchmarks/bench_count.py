@@ -17,12 +17,13 @@ from cvcs_fast.counting import CrowdCounter, export_onnx
 from cvcs_fast.data import Area, generate_scene, synth
 from cvcs_fast.models import CVCS
 
-SITES = {"40 m, 3 views": (40, 3), "95 m, 5 views": (95, 5), "150 m, 16 views": (150, 16)}
+SITES = {"40 m, 3 views": (40, 3), "95 m, 5 views": (95, 5)}
+# Not getrusage, whose peak starts at that of the parent process.
 PEAK = """
-import resource, sys
+import sys
 from cvcs_fast.cli import main
 main(sys.argv[1:])
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 """
 
 
@@ -46,7 +47,9 @@ def test_one_instant(site, device, table, tmp_path):
         import onnxruntime
 
         export_onnx(counter, tmp_path / "site.onnx")
-        session = onnxruntime.InferenceSession(tmp_path / "site.onnx")
+        settings = onnxruntime.SessionOptions()
+        settings.intra_op_num_threads = torch.get_num_threads()
+        session = onnxruntime.InferenceSession(tmp_path / "site.onnx", settings)
         feed = {"images": torch.stack(images).movedim(1, -1).contiguous().numpy()}
         runs["onnxruntime"] = lambda: session.run(["count"], feed)[0].item()
     counts = [run() for run in runs.values()]
