@@ -77,13 +77,12 @@ class _Baked(nn.Module):
 
 def _masks(counter: CrowdCounter, views: list[int]) -> Tensor | None:
     """bool [N, 1, H, W], unless none of the views has one."""
-    size = counter.sizes[views[0]]
-    masks = [counter.site.mask(view, size) for view in views]
-    if all(mask is None for mask in masks):
+    if not counter.site.has_masks(views):
         return None
-    return torch.from_numpy(np.stack([np.ones(size, bool) if m is None else m for m in masks]))[
-        :, None
-    ]
+    size = counter.sizes[views[0]]
+    masks = (counter.site.mask(view, size) for view in views)
+    stacked = np.stack([np.ones(size, bool) if mask is None else mask for mask in masks])
+    return torch.from_numpy(stacked)[:, None]
 
 
 @contextmanager
@@ -111,11 +110,7 @@ def export_onnx(counter: CrowdCounter, file: File, *, overwrite: bool = False) -
         raise FileExistsError(f"{path} exists; name another file, or pass --overwrite")
     if counter.device.type != "cpu":
         raise ValueError(f'counter must be made with device="cpu", got {counter.device}')
-    pairs = (
-        len(counter.sizes)
-        * max(len(counter.model.config.heights), 1)
-        * math.prod(counter.grid.shape)
-    )
+    pairs = len(counter.sizes) * counter.model.config.levels * math.prod(counter.grid.shape)
     if 3 * pairs > _MOST_CONSTANTS:
         raise ValueError(
             f"cameras × heights × cells is {pairs:,}, but one ONNX file holds at most "

@@ -155,10 +155,10 @@ class Scene:
     ) -> Tensor:
         """Which cells each of the views' `cameras` sees past its mask: bool [..., L, V, h, w], at L
         `heights`, or else at head height."""
-        layers = []
+        masked, layers = self.has_masks(views), []
         for planes in map(grid.at_height, heights or [HEAD_HEIGHT]):
             layers.append(seen := visibility(cameras, planes))
-            if self.has_masks(views):
+            if masked:
                 seen &= self.sees(frame, views, planes.points()).movedim(0, -3)
         return torch.stack(layers, -4)
 

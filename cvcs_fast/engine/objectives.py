@@ -117,7 +117,7 @@ class Adversarial(MultiView):
 
     def __init__(self, model: CVCS, strength: float) -> None:
         super().__init__(model)
-        channels = model.extractor.channels * max(len(model.config.heights), 1)
+        channels = model.extractor.channels * model.config.levels
         self.discriminator = Discriminator(channels, strength)
         self.discriminator.to(memory_format=torch.channels_last)
 

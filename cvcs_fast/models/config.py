@@ -55,3 +55,8 @@ class ModelConfig:
             raise ValueError(f"image_size must have sides of {SMALLEST_SIDE} or more, got {size}")
         object.__setattr__(self, "heights", heights)
         object.__setattr__(self, "image_size", size)
+
+    @property
+    def levels(self) -> int:
+        """How many planes each patch of ground is projected at."""
+        return max(len(self.heights), 1)

@@ -60,7 +60,7 @@ class CVCS(nn.Module):
         self.register_buffer("statistics", torch.tensor(_IMAGENET))
         # First, so that variants which share a seed start with the same weights in these two.
         self.extractor = Extractor(config)
-        self.decoder = Decoder(self.extractor.channels * max(len(config.heights), 1), config)
+        self.decoder = Decoder(self.extractor.channels * config.levels, config)
         self.view_weights = ViewWeights(config)
         self.pyramid = ScalePyramid() if config.mvms else None
         separate = config.noise in ("F", "G")
@@ -114,7 +114,7 @@ class CVCS(nn.Module):
         """The view-pooled features [B, (P,) C, h, w], and which cells [B, (P,) h, w] are seen."""
         shape = _check(images, cameras, grid, view_mask, where)
         if unmasked is not None:
-            pairs = (*shape[:-2], max(len(self.config.heights), 1), images.shape[1], *shape[-2:])
+            pairs = (*shape[:-2], self.config.levels, images.shape[1], *shape[-2:])
             check_tensors(unmasked=unmasked)
             check_operand(
                 "unmasked", unmasked, "[B, (P,) L, V, h, w]", pairs, [torch.bool], images.device
@@ -147,7 +147,7 @@ class CVCS(nn.Module):
         size: Sequence[int],
     ) -> Ground:
         """The half of `fuse` that needs only the pictures' `size`. It checks nothing."""
-        batch, device, heights = len(where), where.device, max(len(self.config.heights), 1)
+        batch, device, heights = len(where), where.device, self.config.levels
         cameras = _per_sample(cameras.to(device), batch)
         patches = where.reshape(batch, -1, 1, *grid.shape)
         basis = grid.to(device).basis.expand(*patches.shape[:2], 3, 3)
