@@ -14,9 +14,10 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..geometry import Cameras, GroundGrid
+from ..ops.problem import real_for
 from .workloads import Inputs
 
-Fusion: TypeAlias = Callable[[Tensor, Tensor], Tensor]  # (features, scores) -> [1, P, C, h, w]
+Fusion: TypeAlias = Callable[[Tensor, Tensor], Tensor]  # (features, scores) -> [B, P, C, h, w]
 
 
 class Contender(NamedTuple):
@@ -25,43 +26,49 @@ class Contender(NamedTuple):
 
 
 class Sampling(NamedTuple):
-    position: Tensor  # float32 [V, P·h, w, 2], from -1 to 1
-    seen: Tensor  # [V, P·h, w]
+    position: Tensor  # float32 [B, V, P·h, w, 2], from -1 to 1
+    seen: Tensor  # [B, V, P·h, w]
     planes: int
 
 
-def plan_sampling(cameras: Cameras, grid: GroundGrid) -> Sampling:
+def plan_sampling(cameras: Cameras, grid: GroundGrid, batch: int = 1) -> Sampling:
     points = grid.points().reshape(-1, *grid.shape, 3)
     pixels, seen = cameras.project(points.flatten(0, 1))
-    position = (pixels + 0.5) / cameras.image_size.flip(-1)[:, None, None] * 2 - 1
-    return Sampling(torch.where(seen[..., None], position, 0).float(), seen, len(points))
+    position = (pixels + 0.5) / cameras.image_size.flip(-1)[..., None, None, :] * 2 - 1
+    position = torch.where(seen[..., None], position, 0).float()
+    shape = batch, *seen.shape[-3:]
+    return Sampling(position.expand(*shape, 2).contiguous(), seen.expand(shape), len(points))
 
 
-def _sample(maps: Tensor, sampling: Sampling) -> Tensor:
-    return F.grid_sample(maps.float(), sampling.position, "bilinear", "border", False)
+def sample(maps: Tensor, sampling: Sampling) -> Tensor:
+    """[B, V, C, H, W] to [B, V, C, P·h, w]."""
+    real = real_for(maps.dtype)
+    inputs = maps.flatten(0, 1).to(real), sampling.position.flatten(0, 1).to(real)
+    return F.grid_sample(*inputs, "bilinear", "border", False).unflatten(0, maps.shape[:2])
 
 
-def _weights(scores: Tensor, sampling: Sampling) -> Tensor:
-    m = _sample(scores[0, :, None], sampling)[:, 0]
-    least = torch.where(sampling.seen, m, 1e4).amin(0)
-    return torch.where(sampling.seen, -((m - least) ** 2), -1e30).softmax(0)
+def weigh(scores: Tensor, sampling: Sampling) -> Tensor:
+    """[B, V, H, W] to [B, V, P·h, w]."""
+    m = sample(scores[:, :, None], sampling)[:, :, 0]
+    least = torch.where(sampling.seen, m, 1e4).amin(1, keepdim=True)
+    return torch.where(sampling.seen, -((m - least) ** 2), -1e30).softmax(1)
 
 
-def _pool(samples: Tensor, weights: Tensor, seen: Tensor) -> Tensor:
-    return torch.where(seen.any(0), torch.where(seen, samples * weights, -math.inf).amax(0), 0)
+def pool(samples: Tensor, seen: Tensor) -> Tensor:
+    return torch.where(seen.any(1), torch.where(seen, samples, -math.inf).amax(1), 0)
 
 
 def by_grid_sample(features: Tensor, scores: Tensor, sampling: Sampling) -> Tensor:
-    weights = _weights(scores, sampling)
-    fused = _pool(_sample(features[0], sampling), weights[:, None], sampling.seen[:, None])
-    return fused.to(features.dtype).unflatten(1, (sampling.planes, -1)).transpose(0, 1)[None]
+    weights = weigh(scores, sampling)[:, :, None]
+    fused = pool(sample(features, sampling) * weights, sampling.seen[:, :, None])
+    return fused.to(features.dtype).unflatten(2, (sampling.planes, -1)).transpose(1, 2)
 
 
 def taps(sampling: Sampling, height: int, width: int) -> list[tuple[Tensor, Tensor]]:
-    """For each of the four taps: its pixel in [V, H, W] and its share, both [V, P·h, w]."""
+    """For each of the four taps: its pixel in [B, V, H, W] and its share, both [B, V, P·h, w]."""
     x = (((sampling.position[..., 0] + 1) * width - 1) / 2).clamp(0, width - 1)
     y = (((sampling.position[..., 1] + 1) * height - 1) / 2).clamp(0, height - 1)
-    first = torch.arange(len(x), device=x.device)[:, None, None] * height
+    first = torch.arange(x.shape[:2].numel(), device=x.device).view(*x.shape[:2], 1, 1) * height
     return [
         ((first + row.long()) * width + column.long(), row_share * column_share)
         for row, row_share in ((y.floor(), 1 - y.frac()), (y.ceil(), y.frac()))
@@ -70,11 +77,11 @@ def taps(sampling: Sampling, height: int, width: int) -> list[tuple[Tensor, Tens
 
 
 def by_index_gather(features: Tensor, scores: Tensor, sampling: Sampling) -> Tensor:
-    pixels = features[0].movedim(1, -1).flatten(0, 2).float()
+    pixels = features.movedim(2, -1).flatten(0, 3).float()
     terms = [pixels[at] * share[..., None] for at, share in taps(sampling, *features.shape[-2:])]
     samples = terms[0] + terms[1] + terms[2] + terms[3]
-    fused = _pool(samples, _weights(scores, sampling)[..., None], sampling.seen[..., None])
-    return fused.to(features.dtype).unflatten(0, (sampling.planes, -1)).movedim(-1, 1)[None]
+    fused = pool(samples * weigh(scores, sampling)[..., None], sampling.seen[..., None])
+    return fused.to(features.dtype).unflatten(1, (sampling.planes, -1)).movedim(-1, 2)
 
 
 def peers(planar: Inputs, channels_last: Inputs, compiled: bool) -> dict[str, Contender]:

@@ -1,0 +1,150 @@
+"""Every public function and layer beside eager PyTorch, the worst ratio first."""
+
+import argparse
+import csv
+import random
+import re
+import statistics
+import sys
+import time
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from sweep_cases import FUNCTIONS, Inputs, settings
+from tqdm import tqdm
+
+from cvcs_fast.bench import report
+from cvcs_fast.bench.compare import PASSES
+
+TARGET = 2
+
+
+class Result(NamedTuple):
+    function: str
+    setting: str
+    passes: str
+    ms: float
+    eager_ms: float
+    agrees: bool
+
+    @property
+    def ratio(self):
+        return self.eager_ms / self.ms
+
+
+def in_turns(runs, device, seconds):
+    """The median ms of each run, from warm caches. Shuffled turns share out the machine's moods."""
+    synchronize = torch.get_device_module(device).synchronize
+    times, deadline = [[] for _ in runs], time.perf_counter() + seconds
+    while not times[0] or time.perf_counter() < deadline + seconds * 4 * (len(times[0]) < 3):
+        for run, record in random.sample(list(zip(runs, times, strict=True)), len(runs)):
+            start = time.perf_counter()
+            run()
+            synchronize(device)
+            record.append(time.perf_counter() - start)
+    return [1e3 * statistics.median(own) for own in times]
+
+
+def agree(setting, results, expected):
+    """Whether all but a few values do. Those few lie on an image's border, or on a tie."""
+    # Reflection also shows the rounding of coordinates that lie far outside the map.
+    allowed = 0.05 if setting.padding == "reflection" else 0.01
+    for got, wanted in zip(results, expected, strict=True):
+        slack = max(2e-3, 2 * torch.finfo(got.dtype).eps) if got.is_floating_point() else 0
+        some = (..., slice(None, None, 1 + got.numel() // 2**21), slice(None))  # of the rows
+        got, wanted = got[some].float(), wanted[some].float()
+        close = (got - wanted).abs() <= slack * (wanted.abs() + wanted.abs().nanmean())
+        if got.shape != wanted.shape or (~close).sum() > 8 + allowed * wanted.count_nonzero():
+            return False
+    return True
+
+
+def both_passes(forward, leaves, grad):
+    out = forward()
+    return out, *torch.autograd.grad(out, leaves, grad)
+
+
+def measure(setting, device, seed):
+    ours, eager, leaves = FUNCTIONS[setting.function][0](Inputs(setting, device, seed))
+    named = partial(Result, setting.function, str(setting))
+    with torch.no_grad():
+        outs = ours(), eager()
+        yield named(PASSES[0], *timed((ours, eager), device), agree(setting, outs[:1], outs[1:]))
+    if leaves:  # each gets the gradient in its own result's layout
+        grads = outs[0].sin_(), outs[1].copy_(outs[0])
+        runs = [partial(both_passes, way, leaves, grads[n]) for n, way in enumerate((ours, eager))]
+        right = agree(setting, runs[0](), runs[1]())
+        yield named(PASSES[1], *timed(runs, device), right)
+
+
+def timed(runs, device):
+    ms = in_turns(runs, device, 0.06)
+    return in_turns(runs, device, 0.3) if ms[1] < 1.2 * TARGET * ms[0] else ms
+
+
+def summary(results):
+    table = [["function", "timings", "worst", "median", "best", f"under {TARGET}×"]]
+    for function in FUNCTIONS:
+        if ratios := [own.ratio for own in results if own.function == function]:
+            figures = (f"{of(ratios):.1f}" for of in (min, statistics.median, max))
+            misses = sum(ratio < TARGET for ratio in ratios)
+            table.append([function, str(len(ratios)), *figures, str(misses)])
+    return report.format_table(table)
+
+
+def plot(file, results, title):
+    from matplotlib.figure import Figure
+
+    figure = Figure((8, 4.6), dpi=100, layout="constrained")
+    axes, names = figure.subplots(), [n for n in FUNCTIONS if any(r[0] == n for r in results)]
+    for passes, shift in zip(PASSES, (-0.16, 0.16), strict=True):
+        own = [result for result in results if result.passes == passes]
+        places = [names.index(result.function) + shift for result in own]
+        axes.scatter([result.ratio for result in own], places, 12, alpha=0.6, label=passes)
+    axes.axvline(1, color="black", linewidth=0.8)
+    axes.axvline(TARGET, color="grey", linewidth=0.8, linestyle="--")
+    axes.set(xscale="log", xlabel="speed-up on eager PyTorch", title=title)
+    axes.xaxis.set_major_formatter("{x:g}×")
+    axes.set_yticks(range(len(names)), names)
+    axes.invert_yaxis()
+    axes.legend(loc="lower right")
+    figure.savefig(file)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("functions", nargs="*", default=list(FUNCTIONS), help="default: all")
+    add("--device", type=torch.device, default=report.default_device())
+    add("--seed", type=int, default=0, help="of the inputs and of the random settings")
+    add("--mixed", type=int, default=20, help="random settings for each function")
+    add("--match", default="", metavar="REGEX", help="only settings like this")
+    add("--worst", type=int, default=30, help="how many timings to print")
+    add("--csv", type=Path, help="gets every timing")
+    add("--plot", type=Path, help="a picture of them")
+    options = parser.parse_args()
+
+    chosen = [s for name in options.functions for s in settings(name, options.mixed, options.seed)]
+    chosen = [setting for setting in chosen if re.search(options.match, str(setting))]
+    results = []
+    for setting in tqdm(chosen, disable=not sys.stderr.isatty()):
+        results += measure(setting, options.device, options.seed)
+    results.sort(key=lambda result: result.ratio)
+
+    header = ["function", "setting", "pass", "ms", "eager ms", "ratio"]
+    rows = [[*own[:3], *(f"{x:.4g}" for x in own[3:5]), f"{own.ratio:.2f}"] for own in results]
+    title = f"{report.describe_device(options.device)}; torch {torch.__version__}"
+    print(title, report.format_table([header, *rows[: options.worst]]), summary(results), sep="\n\n")
+    if options.csv:
+        with options.csv.open("w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([header, *rows])
+    if options.plot:
+        plot(options.plot, results, title)
+    if wrong := [" ".join(own[:3]) for own in results if not own.agrees]:
+        sys.exit("\n".join(["These differ from eager PyTorch:", *wrong]))
+
+
+if __name__ == "__main__":
+    main()
