@@ -46,13 +46,15 @@ function(add_cpu_kernels isa)
   target_compile_definitions(cpu_${isa} PRIVATE CVCS_ISA=${isa})
   target_compile_options(cpu_${isa} PRIVATE -O2 -fopenmp-simd -ffp-contract=off
                                             -fno-math-errno -fno-trapping-math ${ARGN})
+  # GCC would turn a loop's clamps into branches, and then fail to vectorise it.
+  target_compile_options(cpu_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps>)
   target_link_libraries(_C PRIVATE cpu_${isa})
 endfunction()
 
 add_cpu_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   add_cpu_kernels(avx2 -mavx2 -mfma -mf16c)
-  add_cpu_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mf16c)
+  add_cpu_kernels(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mf16c)
 endif()
 
 if(CMAKE_CUDA_COMPILER_LOADED)

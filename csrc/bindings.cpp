@@ -103,19 +103,13 @@ void bind_kernels(py::module_& module, const Kernels kernels) {
 }
 
 #ifdef CVCS_WITH_CPU
-py::module_ bind_cpu(py::module_& parent, const char* name, const cpu::CpuKernels kernels,
+py::module_ bind_cpu(py::module_& parent, const char* name, const Kernels kernels,
                      const render::Renderer& renderer) {
   py::module_ module = parent.def_submodule(name);
   bind_kernels(module, kernels);
   render::bind(module, renderer);
   module.def("prefer_huge_pages",
              [](Address data, size_t bytes) { cpu::prefer_huge_pages(at(data), bytes); });
-  module.def(
-      "sort",
-      [=](const Problem& problem, Addresses<4> tables, Addresses<2> index, LaunchArgument launch) {
-        kernels.sort(problem, to_tables(tables), to_index(index), to_launch(launch));
-      },
-      WithoutGil());
   return module;
 }
 

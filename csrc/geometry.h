@@ -2,6 +2,7 @@
 // cvcs_fast/ops/coordinates.py is the specification.
 #pragma once
 
+#include "elementary.h"
 #include "taps.h"
 
 namespace cvcs {
@@ -119,7 +120,7 @@ CVCS_KERNEL_INLINE Real opencv_gain(const Real* k, Real s) {
 template <class Real>
 CVCS_KERNEL_INLINE Real fisheye_gain(const Real* k, Real s) {
   const Real radius = sqrt(greater(s, Real(1e-30)));
-  const Real angle = atan(radius), a = angle * angle;
+  const Real angle = arctangent(radius), a = angle * angle;
   return angle * (1 + a * (k[0] + a * (k[1] + a * (k[2] + a * k[3])))) / radius;
 }
 

@@ -79,7 +79,7 @@ struct Problem {
 
   const void* features;  // T [B, V, C, H, W], or null if they are not read
   int64_t sample_stride, view_stride, row_stride, pixel_stride;
-  int64_t channel_stride;  // 1 on the CPU
+  int64_t channel_stride;
 
   const void* scores;     // Real [B, V, H', W'], or null
   const void* weights;    // Real [B, P, V, h, w], or null
@@ -137,7 +137,7 @@ struct Tables {
   void* coordinate_gradient;  // [..., 2]: of tabled coordinates, through the features alone
 };
 
-// The pairs, grouped by the place in a feature map that they sample.
+// On a GPU: the pairs, grouped by the place in a feature map that they sample.
 struct Index {
   int64_t* order;   // pair indices, ascending within a group
   int64_t* starts;  // where each group begins in `order`, and where the last one ends

@@ -1,208 +1,44 @@
-// Camera selection at one cell, forward and backward, for the CPU and CUDA alike.
+// The arithmetic of weighing and pooling views, for the CPU and CUDA alike.
 // cvcs_fast/ops/backends/reference.py is the specification.
-//
-// The threads that work on a cell form a `Team`, which has `lane`, `kSize`, and the collective
-// calls `sum`, `min` and `sync`. On the CPU a team is one thread.
 #pragma once
 
-#include "geometry.h"
+#include "elementary.h"
+#include "taps.h"
 
 namespace cvcs {
 
-// A view that sees the cell.
+// The softmax's numerator, for a score that is `gap` above the least.
 template <class Real>
-struct Sample {
-  Position<Real> at;
-  Real gap;  // its score; once weighed, how far that is above the least score
-  Real weight;
-  int view;
-};
-
-template <class Real>
-struct Cell {
-  Layer layer;
-  int64_t index;          // row·w + column
-  Sample<Real>* samples;  // in view order, so noise views come last
-  int count = 0;          // of samples
-  int ordinary = 0;       // how many views take part and are not noise
-
-  // Views that sample nothing but zero padding are blank: they take part, but are not in `samples`.
-  int first_blank = kMaxViews;
-  Real blanks = 0;  // their weighted sum: 0, or NaN
-
-  CVCS_KERNEL_INLINE void add_blank(const Problem& problem, int view, Position<Real> at) {
-    first_blank = lesser(first_blank, view);
-    blanks += 0 * at.x * given_weight(problem, view);
-  }
-
-  CVCS_KERNEL_INLINE Real given_weight(const Problem& problem, int view) const {
-    const Real* given = static_cast<const Real*>(problem.weights);
-    return given ? given[problem.pair(layer, view, index)] : 1;
-  }
-
-  CVCS_KERNEL_INLINE bool has_blanks() const { return first_blank < kMaxViews; }
-
-  // Whether the result is `blanks`, whatever the features hold.
-  CVCS_KERNEL_INLINE bool is_blank() const { return count == 0 || blanks != 0; }
-
-  // Offers the first blank view's zero to the maximum of the samples, which may be later views.
-  template <class Values, class Views>
-  CVCS_KERNEL_INLINE void offer_blank(Values& best, Views& best_view) const {
-    const auto below = best < 0, tied = best == 0;
-    const auto wins = below | (tied & (best_view > first_blank));
-    best = wins ? 0 : best;
-    best_view = wins ? first_blank : best_view;
-  }
-
-  // What each weighted sample is further multiplied by.
-  CVCS_KERNEL_INLINE Real share(const Problem& problem) const {
-    return problem.reduce == Reduce::Mean ? 1 / Real(ordinary) : Real(1);
-  }
-
-  // Where sample `k` reads the features, its taps scaled by `scale`.
-  CVCS_KERNEL_INLINE Footprint<Real> reads(const Problem& problem, int k, Real scale) const {
-    const int view = samples[k].view;
-    Footprint<Real> found = footprint(problem.sampling, samples[k].at, problem.feature_map,
-                                      problem.row_stride, problem.pixel_stride, scale);
-    found.offset += problem.view_offset(layer, view);
-    found.view = uint8_t(view);
-    return found;
-  }
-};
-
-template <class Real>
-CVCS_KERNEL_INLINE Real sample_score(const Problem& problem, const Layer& layer, int view,
-                                     Position<Real> at) {
-  const MapSize map = problem.score_map;
-  const Real* scores = static_cast<const Real*>(problem.scores) +
-                       (layer.sample * problem.views + view) * map.pixels();
-  const Taps<Real> taps = footprint(Sampling{}, at, map, map.width, 1, Real(1)).taps(map.width, 1);
-  const auto tap = [&](int i) { return taps.weight[i] * scores[taps.offset[i]]; };
-  return (tap(0) + tap(1)) + (tap(2) + tap(3));
+CVCS_KERNEL_INLINE Real closeness(Real gap) {
+  const Real value = exp_of_minus(gap * gap);
+  return gap == 0 ? 1 : value;
 }
 
-// Sets each sample's weight. Noise views are dropped where no ordinary view sees the cell.
-template <class Real, class Team>
-CVCS_KERNEL_INLINE void weigh(const Problem& problem, const Team& team, Cell<Real>& cell) {
-  if (cell.ordinary == 0) cell.count = 0;
-  Sample<Real>* samples = cell.samples;
-
-  if (!problem.scores) {
-    for (int k = team.lane; k < cell.count; k += Team::kSize) {
-      samples[k].weight = cell.given_weight(problem, samples[k].view);
-    }
-    return team.sync();
-  }
-
-  Real least = INFINITY;  // passes over NaN, which reaches every weight through `total`
-  for (int k = team.lane; k < cell.count; k += Team::kSize) {
-    if (k < cell.ordinary) least = lesser(least, samples[k].gap);
-  }
-  least = team.min(least);
-
-  Real total = 0;
-  for (int k = team.lane; k < cell.count; k += Team::kSize) {
-    samples[k].gap -= least;
-    samples[k].weight = samples[k].gap == 0 ? 1 : exp(-samples[k].gap * samples[k].gap);
-    if (k < cell.ordinary) total += samples[k].weight;
-  }
-  const Real per_total = 1 / team.sum(total);
-  for (int k = team.lane; k < cell.count; k += Team::kSize) samples[k].weight *= per_total;
-  team.sync();
+// The gradient of a gap, from that of its weight. `total` is Σ weight·gradient over the views, or 0
+// for a noise view, which is not in the softmax's denominator.
+template <class Real>
+CVCS_KERNEL_INLINE Real by_gap(Real gap, Real weight, Real by_weight, Real total) {
+  return -2 * gap * weight * (by_weight - total);
 }
 
-// Turns the gradients of the cell's weights into those of its sampled scores, in place.
-template <class Real, class Team>
-CVCS_KERNEL_INLINE void weigh_backward(const Problem& problem, const Team& team,
-                                       const Cell<Real>& cell, Real* gradient) {
-  const Sample<Real>* samples = cell.samples;
-  Real total = 0;
-  int nearest = kMaxViews;  // the first sample with the least score
-  for (int k = team.lane; k < cell.count; k += Team::kSize) {
-    total += samples[k].weight * gradient[problem.pair(cell.layer, samples[k].view, cell.index)];
-    if (k < cell.ordinary && samples[k].gap == 0) nearest = lesser(nearest, k);
-  }
-  total = team.sum(total);
-  nearest = team.min(nearest);
-
-  Real through_least = 0;
-  for (int k = team.lane; k < cell.count; k += Team::kSize) {
-    Real& entry = gradient[problem.pair(cell.layer, samples[k].view, cell.index)];
-    // Noise views are not in the softmax's denominator.
-    entry = -2 * samples[k].gap * samples[k].weight * (entry - (k < cell.ordinary ? total : 0));
-    through_least -= entry;
-  }
-  through_least = team.sum(through_least);
-  if (nearest < cell.count && nearest % Team::kSize == team.lane) {
-    gradient[problem.pair(cell.layer, samples[nearest].view, cell.index)] += through_least;
-  }
+// The gradient of a coordinate, from that of its pixel in a sample that is multiplied by `scale`.
+template <class Real>
+CVCS_KERNEL_INLINE Real by_coordinate(const Sampling sampling, Real by_pixel, Real coordinate,
+                                      int64_t size, Real scale) {
+  const Real slope = place(sampling, coordinate, size).slope;
+  return slope == 0 ? 0 : by_pixel * slope * scale;
 }
 
 // For each of a sample's taps, Σ over the channels that its view won of the upstream gradient times
-// the features there. Each lane holds the part of the sum that is over its own channels.
-template <class Part>
+// the features there.
+template <class Real>
 struct TapDots {
-  Part of[4];
+  Real of[4];
 
-  template <class Real>
-  CVCS_KERNEL_INLINE Part weighted(AxisTaps<Real> x, AxisTaps<Real> y) const {
+  CVCS_KERNEL_INLINE Real weighted(AxisTaps<Real> x, AxisTaps<Real> y) const {
     return y.own * (x.own * of[0] + x.next * of[1]) + y.next * (x.own * of[2] + x.next * of[3]);
   }
 };
-
-// Writes a weighed cell's entries in `tables`. `dots(k, footprint)` gives sample k's TapDots.
-template <class Real, class Team, class Dots>
-CVCS_KERNEL_INLINE void tabulate_cell(const Problem& problem, const Team& team,
-                                      const Cell<Real>& cell, const Upstream& upstream,
-                                      const Tables& tables, Dots dots) {
-  auto* position = static_cast<Position<Real>*>(tables.position);
-  auto* weight = static_cast<Real*>(tables.weight);
-  auto* gradient = static_cast<Real*>(tables.gradient);
-  auto* coordinate_gradient = static_cast<Position<Real>*>(tables.coordinate_gradient);
-  const bool from_features = upstream.grad && (gradient || coordinate_gradient);
-  const Real share = cell.count ? cell.share(problem) : 0;
-
-  for (int v = team.lane; v < problem.views_per_layer(); v += Team::kSize) {
-    const int64_t pair = problem.pair(cell.layer, cell.layer.first_view + v, cell.index);
-    if (position) position[pair] = {kUnseen, kUnseen};
-    if (weight) weight[pair] = 0;
-    if (from_features && gradient) gradient[pair] = 0;
-    if (coordinate_gradient) coordinate_gradient[pair] = {0, 0};
-  }
-  team.sync();
-  for (int k = team.lane; k < cell.count; k += Team::kSize) {
-    const int64_t pair = problem.pair(cell.layer, cell.samples[k].view, cell.index);
-    if (position) position[pair] = cell.samples[k].at;
-    if (weight) weight[pair] = cell.samples[k].weight * share;
-  }
-
-  // Lane k mod kSize owns sample k's gradient from here on, so no further sync is needed.
-  for (int k = 0; from_features && k < cell.count; ++k) {
-    using Axis = AxisTaps<Real>;
-    const Footprint<Real> at = cell.reads(problem, k, cell.samples[k].weight * share);
-    const auto sums = dots(k, at);
-    const Axis x = Axis::weights(at.right, at.has_right), y = Axis::weights(at.down, at.has_down);
-    const int64_t pair = problem.pair(cell.layer, at.view, cell.index);
-    const bool owner = k % Team::kSize == team.lane;
-    if (gradient) {
-      const Real product = team.sum(sums.weighted(x, y)) * share;
-      if (owner) gradient[pair] = product;
-    }
-    if (coordinate_gradient) {
-      const Real by_x = team.sum(sums.weighted(Axis::slopes(at.right, at.has_right), y));
-      const Real by_y = team.sum(sums.weighted(x, Axis::slopes(at.down, at.has_down)));
-      if (!owner) continue;
-      const auto chain = [&](Real by_pixel, Real coordinate, int64_t size) {
-        const Real slope = place(problem.sampling, coordinate, size).slope;
-        return slope == 0 ? 0 : by_pixel * slope * at.scale;
-      };
-      const Position<Real> given = static_cast<const Position<Real>*>(problem.coordinates)[pair];
-      coordinate_gradient[pair] = {chain(by_x, given.x, problem.feature_map.width),
-                                   chain(by_y, given.y, problem.feature_map.height)};
-    }
-  }
-  if (gradient && problem.scores) weigh_backward(problem, team, cell, gradient);
-}
 
 // Offers a later view's `value` to a maximum: ties keep the earlier view, and NaN always wins.
 template <class Values, class Views>
@@ -211,6 +47,16 @@ CVCS_KERNEL_INLINE void offer(Values value, int view, Values& best, Views& best_
   const auto wins = ahead & open;
   best = wins ? value : best;
   best_view = wins ? view : best_view;
+}
+
+// A view that samples nothing but zero padding is blank. This offers the zero of the first such
+// view to the maximum of the samples, which may be of later views.
+template <class View, class Values, class Views>
+CVCS_KERNEL_INLINE void offer_blank(View first_blank, Values& best, Views& best_view) {
+  const auto below = best < 0, tied = best == 0;
+  const auto wins = below | (tied & (best_view > first_blank));
+  best = wins ? 0 : best;
+  best_view = wins ? first_blank : best_view;
 }
 
 }  // namespace cvcs

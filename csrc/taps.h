@@ -72,14 +72,14 @@ template <class Real>
 struct Split {
   int pixel;
   Real share;
-  bool has_next;
+  int has_next;  // as wide as the rest, for vectors
 };
 
 template <class Real>
 CVCS_KERNEL_INLINE Split<Real> split(const Sampling sampling, Real position, int64_t size) {
   const Real at = sampling.pads() ? position : place(Sampling{}, position, size).pixel;
   const int pixel = int(greater(Real(0), at));
-  const bool has_next = (at >= 0) & (pixel < int(size) - 1) & !sampling.nearest;
+  const int has_next = (at >= 0) & (pixel < int(size) - 1) & !sampling.nearest;
   return {pixel, at - Real(pixel), has_next};
 }
 
@@ -108,6 +108,19 @@ struct Taps {
   Real weight[4];
 };
 
+template <class Real>
+struct TapWeights {
+  Real top_left, top_right, bottom_left, bottom_right;
+
+  CVCS_KERNEL_INLINE TapWeights(AxisTaps<Real> x, AxisTaps<Real> y, Real scale) {
+    const Real top = scale * y.own, bottom = scale * y.next;
+    top_left = top * x.own;
+    top_right = top * x.next;
+    bottom_left = bottom * x.own;
+    bottom_right = bottom * x.next;
+  }
+};
+
 // Taps in a third of the space, to be kept in shared memory.
 template <class Real>
 struct Footprint {
@@ -119,11 +132,9 @@ struct Footprint {
   CVCS_KERNEL_INLINE Taps<Real> taps(int64_t row_stride, int64_t pixel_stride) const {
     const int64_t across = has_right ? pixel_stride : 0;
     const int64_t below = offset + (has_down ? row_stride : 0);
-    const auto x = AxisTaps<Real>::weights(right, has_right),
-               y = AxisTaps<Real>::weights(down, has_down);
-    const Real top = scale * y.own, bottom = scale * y.next;
+    const TapWeights<Real> weights(AxisTaps<Real>::weights(right, has_right), AxisTaps<Real>::weights(down, has_down), scale);
     return {{offset, offset + across, below, below + across},
-            {top * x.own, top * x.next, bottom * x.own, bottom * x.next}};
+            {weights.top_left, weights.top_right, weights.bottom_left, weights.bottom_right}};
   }
 };
 
@@ -133,7 +144,7 @@ CVCS_KERNEL_INLINE Footprint<Real> footprint(const Sampling sampling, Position<R
                                              Real scale) {
   const Split<Real> x = split(sampling, at.x, map.width), y = split(sampling, at.y, map.height);
   const int64_t offset = y.pixel * row_stride + x.pixel * pixel_stride;
-  return {offset, x.share, y.share, scale, x.has_next, y.has_next, 0};
+  return {offset, x.share, y.share, scale, x.has_next != 0, y.has_next != 0, 0};
 }
 
 }  // namespace cvcs

@@ -116,11 +116,11 @@ def test_cpu_results_do_not_depend_on_the_thread_count(threads):
 
 @pytest.mark.parametrize("backend", ["cpu", "cpu-avx2"], indirect=True)
 def test_results_too_large_for_the_cache(backend):
-    case = make_case(batch=1, views=2, channels=264, size=(90, 91), grid=(130, 131), weighting=None)
-    grad = upstream((1, 264, 130, 131))
-    wide = case.run(backend, grad)
-    assert min(result.nbytes for result in wide.values()) > 16 * 2**20
-    for part in slice(0, 128), slice(128, 264):  # each of which is stored through the cache
-        narrow = replace(case, features=case.features[:, :, part]).run(backend, grad[:, part])
-        for name, result in narrow.items():
-            assert torch.equal(wide[name][..., part, :, :], result)
+    case = make_case(views=2, channels=144, size=(90, 91), grid=(130, 131), weighting=None)
+    grad = upstream((2, 144, 130, 131))
+    both = case.run(backend, grad)
+    assert min(result.nbytes for result in both.values()) > 16 * 2**20
+    for part in slice(0, 1), slice(1, 2):  # each of which is stored through the cache
+        alone = replace(case, features=case.features[part]).run(backend, grad[part])
+        for name, result in alone.items():
+            assert torch.equal(both[name][part], result)

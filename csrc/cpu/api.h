@@ -5,20 +5,15 @@
 
 namespace cvcs::cpu {
 
-struct CpuKernels : Kernels {
-  // Groups the pairs by (b, v, row of their upper taps): `index.starts` is [B·V·H + 1].
-  void (*sort)(const Problem&, Tables tables, Index index, Launch);
-};
-
 // kernels.cpp, built once for each instruction set.
 namespace baseline {
-extern const CpuKernels kKernels;
+extern const Kernels kKernels;
 }
 namespace avx2 {
-extern const CpuKernels kKernels;
+extern const Kernels kKernels;
 }
 namespace avx512 {
-extern const CpuKernels kKernels;
+extern const Kernels kKernels;
 }
 
 }  // namespace cvcs::cpu

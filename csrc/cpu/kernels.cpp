@@ -19,16 +19,10 @@ void tabulate_any(const Problem& problem, Upstream upstream, Tables tables, Laun
   });
 }
 
-void splat_any(const Problem& problem, Upstream upstream, Tables tables, Index index, Maps out,
+void splat_any(const Problem& problem, Upstream upstream, Tables tables, Index, Maps out,
                Launch launch) {
   with_dtype<Half, BFloat16>(problem.dtype, [&](auto type) {
-    splat<typename decltype(type)::type>(problem, upstream, tables, index, out, launch.threads);
-  });
-}
-
-void sort_any(const Problem& problem, Tables tables, Index index, Launch launch) {
-  with_dtype<Half, BFloat16>(problem.dtype, [&](auto type) {
-    sort<RealFor<typename decltype(type)::type>>(problem, tables, index, launch.threads);
+    splat<typename decltype(type)::type>(problem, upstream, tables, out, launch.threads);
   });
 }
 
@@ -49,6 +43,6 @@ void interleave_any(Dtype dtype, const void* from, void* to, int64_t count, int6
 
 }  // namespace
 
-const CpuKernels kKernels = {{fuse_any, tabulate_any, splat_any, interleave_any}, sort_any};
+const Kernels kKernels = {fuse_any, tabulate_any, splat_any, interleave_any};
 
 }  // namespace cvcs::cpu::CVCS_ISA

@@ -21,11 +21,17 @@ void run_tasks(int64_t tasks, int threads, size_t scratch_bytes, Task task, cons
   const size_t lines = scratch_bytes / sizeof(CacheLine) + 1;
   // Allocated out here because an exception must not leave a parallel region.
   const std::unique_ptr<CacheLine[]> scratch(new CacheLine[lines * workers]);
+  // Neighbouring tasks share cache lines, so they had better share a thread.
+  const int64_t handful = tasks / (16 * threads) + 1;
   std::atomic<int64_t> next_worker{0}, next_task{0};
 
 #pragma omp parallel num_threads(threads) if (threads > 1)
   if (const int64_t worker = next_worker++; worker < workers) {
-    for (int64_t mine; (mine = next_task++) < tasks;) task(body, mine, &scratch[lines * worker]);
+    for (int64_t first; (first = next_task.fetch_add(handful)) < tasks;) {
+      for (int64_t mine = first; mine < std::min(first + handful, tasks); ++mine) {
+        task(body, mine, &scratch[lines * worker]);
+      }
+    }
     std::atomic_thread_fence(std::memory_order_seq_cst);  // publishes stores that bypass the cache
   }
 }

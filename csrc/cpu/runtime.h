@@ -21,8 +21,11 @@ CVCS_INLINE void parallel_for(int64_t tasks, int threads, size_t scratch_bytes, 
   run_tasks(tasks, threads, scratch_bytes, call, &body);
 }
 
-// Whether a result this large would be evicted before the next layer reads it.
-CVCS_INLINE bool outgrows_cache(size_t bytes) { return bytes > 16 << 20; }
+// Whether a result of that many rows should bypass the cache: it would be evicted before the next
+// layer reads it, and its rows are whole cache lines.
+CVCS_INLINE bool streams(int64_t rows, size_t row_bytes) {
+  return rows * row_bytes > 16 << 20 && row_bytes % 64 == 0;
+}
 
 // Call before filling a fresh buffer: faulting it in 4 KiB at a time takes longer than the kernel.
 void prefer_huge_pages(void* data, size_t bytes);

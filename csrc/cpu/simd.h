@@ -11,6 +11,9 @@
 #include <immintrin.h>
 #endif
 
+// Loops over cells vectorise only once all that they call, lambdas too, is inlined.
+#define CVCS_FLATTEN __attribute__((flatten, noinline))
+
 namespace cvcs::cpu::CVCS_ISA {
 
 #if defined(__AVX512F__)
@@ -41,6 +44,9 @@ using IntFor = std::conditional_t<sizeof(Real) == 8, int64_t, int32_t>;
 
 template <class Real>
 constexpr int kLanes = kVectorBytes / sizeof(Real);
+
+template <class Real>
+using Lanes = Vector<Real, kLanes<Real>>;
 
 template <class To, class From>
 CVCS_INLINE To bit_cast(From from) {
@@ -119,6 +125,7 @@ CVCS_INLINE Vector<float, N> load(const Half* from) {
 #endif
 #ifdef __F16C__
   if constexpr (N == 8) return _mm256_cvtph_ps(__m128i(load<N>(&from->bits)));
+  if constexpr (N == 1) return Floats{_cvtsh_ss(from->bits)};
 #endif
   const Bits half = load_widened<uint32_t, N>(&from->bits), magnitude = half & 0x7fff;
   const Bits normal = (magnitude << 13) + (112 << 23);  // the exponent's bias goes from 15 to 127
@@ -136,6 +143,7 @@ CVCS_INLINE void store(Half* to, Vector<float, N> values) {
 #endif
 #ifdef __F16C__
   if constexpr (N == 8) return store<N>(&to->bits, Vector<uint16_t, N>(_mm256_cvtps_ph(values, 0)));
+  if constexpr (N == 1) return void(to->bits = _cvtss_sh(values[0], 0));
 #endif
   const Bits magnitude = Bits(values) & 0x7fffffff;
   const Bits normal = (magnitude - (112 << 23) + 0xfff + (magnitude >> 13 & 1)) >> 13;
@@ -164,20 +172,64 @@ CVCS_INLINE void store_result(T* to, Values values, [[maybe_unused]] bool stream
   store<N>(to, values);
 }
 
+// Stores the first `lanes` of a whole vector, `stride` apart.
+template <class T, class Values>
+CVCS_INLINE void store_apart(T* to, int64_t stride, int lanes, Values values) {
+  constexpr int N = sizeof values / sizeof values[0];
+  const auto put = [&](T* at) {
+    if constexpr (std::is_integral_v<T>) {
+      store_narrowed<N>(at, values);
+    } else {
+      store<N>(at, values);
+    }
+  };
+  if (stride == 1 && lanes == N) return put(to);
+  T converted[N];
+  put(converted);
+  for (int i = 0; i < lanes; ++i) to[i * stride] = converted[i];
+}
+
 // factor·values + total, in one instruction where there is one. `factor` may be one number.
 template <class Factor, class Values>
 CVCS_INLINE Values multiply_add(Factor factor, Values values, Values total) {
   const Values scale = factor - Values{};
-#if defined(__AVX512F__)
-  if constexpr (std::is_same_v<Values, Vector<float, 16>>) {
-    return _mm512_fmadd_ps(scale, values, total);
-  }
-#elif defined(__FMA__)
-  if constexpr (std::is_same_v<Values, Vector<float, 8>>) {
-    return _mm256_fmadd_ps(scale, values, total);
+#ifdef __FMA__
+  if constexpr (sizeof values[0] == 4) {
+#ifdef __AVX512F__
+    if constexpr (sizeof values == 64) return _mm512_fmadd_ps(scale, values, total);
+#endif
+    if constexpr (sizeof values == 32) return _mm256_fmadd_ps(scale, values, total);
+    if constexpr (sizeof values == 16) return _mm_fmadd_ps(scale, values, total);
+    if constexpr (sizeof values == 4) return Values{__builtin_fmaf(scale[0], values[0], total[0])};
   }
 #endif
   return scale * values + total;
+}
+
+// Bit i tells whether lane i of a comparison holds.
+template <class Mask>
+CVCS_INLINE uint64_t to_bits(Mask mask) {
+  constexpr int N = sizeof mask / sizeof mask[0];
+#if defined(__AVX512F__)
+  return N == 16 ? _mm512_movepi32_mask(__m512i(mask)) : _mm512_movepi64_mask(__m512i(mask));
+#elif defined(__AVX2__)
+  return N == 8 ? _mm256_movemask_ps(__m256(mask)) : _mm256_movemask_pd(__m256d(mask));
+#else
+  uint64_t bits = 0;
+  CVCS_UNROLL
+  for (int i = 0; i < N; ++i) bits |= mask[i] & 1 << i;
+  return bits;
+#endif
+}
+
+// The lanes of `a`, followed by those of `b`, that `kLane` lists.
+template <int... kLane, class Values>
+CVCS_INLINE Values shuffle(Values a, Values b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, kLane...);
+#else
+  return __builtin_shuffle(a, b, decltype(a < b){kLane...});
+#endif
 }
 
 template <int N, class Real>
@@ -196,11 +248,15 @@ using Count = std::integral_constant<int, N>;
 
 // Covers [first, count) with calls of `body(Count<N>{}, first)` for vectors of N, widest first.
 template <class Real, class Body>
-CVCS_INLINE void for_vectors(int64_t count, Body body, int64_t first = 0) {
+inline void for_vectors(int64_t count, Body body, int64_t first = 0) {
   constexpr int kWide = kLanes<Real>;
   for (; first + kWide <= count; first += kWide) body(Count<kWide>{}, first);
+  if (first == count) return;
+  if constexpr (kWide > 8) {
+    if (first + 8 <= count) body(Count<8>{}, std::exchange(first, first + 8));
+  }
   if constexpr (kWide > 4) {
-    for (; first + 4 <= count; first += 4) body(Count<4>{}, first);
+    if (first + 4 <= count) body(Count<4>{}, std::exchange(first, first + 4));
   }
   for (; first < count; ++first) body(Count<1>{}, first);
 }
@@ -208,12 +264,13 @@ CVCS_INLINE void for_vectors(int64_t count, Body body, int64_t first = 0) {
 // Likewise with `body(Count<N>{}, Count<M>{}, first)` for blocks of M vectors: as many as leave
 // half of the registers free.
 template <class Real, class Body>
-CVCS_INLINE void for_blocks(int64_t count, Body body) {
+inline void for_blocks(int64_t count, Body body) {
   constexpr int kWide = kLanes<Real>, kBlock = kVectorBytes == 64 ? 8 : 4;
   int64_t first = 0;
   for (; first + kBlock * kWide <= count; first += kBlock * kWide) {
     body(Count<kWide>{}, Count<kBlock>{}, first);
   }
+  for (; first + 2 * kWide <= count; first += 2 * kWide) body(Count<kWide>{}, Count<2>{}, first);
   for_vectors<Real>(count, [&](auto n, int64_t at) { body(n, Count<1>{}, at); }, first);
 }
 

@@ -1,125 +1,218 @@
-// The features' gradient on the CPU, without atomics and without a float32 copy of it.
+// The features' gradient on the CPU, without atomics, a sort or a float32 copy of it.
 //
-// Pairs are sorted by the map row of their upper taps. A task sweeps down a band of rows of one
-// map with two rows of sums in cache, and stores each row once it is complete. The order of every
-// sum is fixed by the sort, so the result does not depend on the number of threads.
+// A task sweeps down one map, a strip of rows at a time, with that strip's sums in cache. It picks
+// out the pairs whose upper taps are in the strip, in their order in the tables. The strips follow
+// from the shape alone, so the result does not depend on the number of threads.
 #pragma once
 
-#include "cells.h"
 #include "transpose.h"
+#include "walk.h"
 
 namespace cvcs::cpu::CVCS_ISA {
 
-// A counting sort of each map's pairs.
-template <class Real>
-void sort(const Problem& problem, Tables tables, Index index, int threads) {
-  const auto* position = static_cast<const Position<Real>*>(tables.position);
-  const int64_t rows = problem.feature_map.height, cells = problem.grid.pixels();
-  const int64_t maps = problem.batch * problem.views;
+constexpr int64_t kStripBytes = 256 << 10;  // within the L2 cache
 
-  const auto for_pairs = [&](int64_t map, auto body) {
-    const int64_t sample = map / problem.views;
-    for (int64_t p = 0; p < problem.planes; ++p) {
-      const Layer layer{sample, sample * problem.planes + p, 0};
-      const int64_t first = problem.pair(layer, int(map % problem.views), 0);
-      for (int64_t pair = first; pair < first + cells; ++pair) {
-        if (position[pair].seen())
-          body(pair, split(problem.sampling, position[pair].y, rows).pixel);
-      }
-    }
+// The pairs of one map, in runs, each of which knows the rows that it reaches.
+template <class Real>
+class PairRuns {
+ public:
+  struct Span {
+    int top, bottom;  // the least and the greatest row of its upper taps
   };
 
-  std::memset(index.starts, 0, (maps * rows + 1) * sizeof(int64_t));
-  parallel_for(maps, threads, 0, [&](int64_t map, void*) {
-    for_pairs(map, [&](int64_t, int row) { ++index.starts[map * rows + row + 1]; });
-  });
-  for (int64_t i = 0; i < maps * rows; ++i) index.starts[i + 1] += index.starts[i];
-  parallel_for(maps, threads, rows * sizeof(int64_t), [&](int64_t map, void* scratch) {
-    int64_t* next = static_cast<int64_t*>(scratch);
-    std::memcpy(next, index.starts + map * rows, rows * sizeof(int64_t));
-    for_pairs(map, [&](int64_t pair, int row) { index.order[next[row]++] = pair; });
-  });
-}
+  CVCS_INLINE static int64_t count(const Problem& problem) {
+    return problem.planes * ceil_div(problem.grid.pixels(), kRunLength);
+  }
 
-// The first row of band `band` of `bands`. Far rows collect most pairs, so bands share out work.
-inline int64_t band_start(const int64_t* starts, MapSize map, int64_t band, int64_t bands) {
-  const auto work_above = [&](int64_t row) { return starts[row] - starts[0] + row * map.width; };
-  int64_t row = 0;
-  while (work_above(row) * bands < work_above(map.height) * band) ++row;
-  return row;
-}
+  CVCS_FLATTEN PairRuns(const Problem& problem, Tables tables, int64_t map, Span* spans)
+      : problem_(problem), tables_(tables), map_(map), spans_(spans) {
+    for_each([&](Span& span, int64_t pair, int64_t, int length) {
+      find_rows(pair, length);
+      unsigned top = ~0u;  // so that -1 is the greatest
+      int bottom = -1;
+#pragma omp simd reduction(min : top) reduction(max : bottom)
+      for (int i = 0; i < kRunLength; ++i) {
+        top = lesser(top, unsigned(rows_[i]));
+        bottom = greater(bottom, rows_[i]);
+      }
+      span = {int(top), bottom};
+    });
+  }
 
-// Adds the pairs in [begin, end), which share a row, to that row's sums and the next one's.
-template <class T, bool kNearest, class Real>
-void splat_pairs(const Problem& problem, Upstream upstream, Tables tables, int view,
-                 const int64_t* begin, const int64_t* end, Real* upper, Real* lower) {
-  const int64_t channels = problem.channels;
-  const T* grad = static_cast<const T*>(upstream.grad);
+  // Calls `body(first pair, its cell, mask)` for the pairs with upper taps in rows [top, bottom).
+  template <class Body>
+  CVCS_FLATTEN void for_pairs(int top, int bottom, Body body) {
+    for_each([&](const Span& span, int64_t pair, int64_t cell, int length) {
+      if (span.bottom < top || span.top >= bottom) return;
+      find_rows(pair, length);
+      uint64_t inside = 0;
+      for (int i = 0; i < kRunLength; i += kLanes<float>) {
+        const auto rows = load<kLanes<float>>(rows_ + i);
+        inside |= to_bits((rows >= top) & (rows < bottom)) << i;
+      }
+      body(pair, cell, inside);
+    });
+  }
 
-  for (const int64_t* entry = begin; entry < end; ++entry) {
-    const int64_t pair = *entry, first = problem.cell_of(pair) * channels;
-    const int64_t ahead =
-        problem.cell_of(entry[lesser<int64_t>(kAhead, end - entry - 1)]) * channels;
-    const Position<Real> at = static_cast<const Position<Real>*>(tables.position)[pair];
-    const Real weight = tables.weight ? static_cast<const Real*>(tables.weight)[pair] : 1;
-    const Footprint<Real> reads =
-        footprint(problem.sampling, at, problem.feature_map, 0, channels, weight);
-    const Taps<Real> taps = reads.taps(0, channels);
-    Real* below = reads.has_down ? lower : upper;
+ private:
+  template <class Body>
+  void for_each(Body body) {
+    const int64_t cells = problem_.grid.pixels(), sample = map_ / problem_.views;
+    Span* span = spans_;
+    for (int64_t plane = sample * problem_.planes; plane < (sample + 1) * problem_.planes; ++plane) {
+      const int64_t pair = problem_.pair({sample, plane, 0}, int(map_ % problem_.views), 0);
+      const int64_t cell = problem_.cell_of(pair);
+      for (int64_t i = 0; i < cells; i += kRunLength) {
+        body(*span++, pair + i, cell + i, int(lesser<int64_t>(kRunLength, cells - i)));
+      }
+    }
+  }
 
-    for_vectors<Real>(channels, [=](auto n, int64_t c) {
-      __builtin_prefetch(grad + ahead + c);  // the hardware cannot foresee which cell is next
-      if (upstream.winner) __builtin_prefetch(upstream.winner + ahead + c);
-      const auto values =
-          where_won<n, Real>(upstream.winner, first + c, view, load<n>(grad + first + c));
-      CVCS_UNROLL
-      for (int tap = 0; tap < (kNearest ? 1 : 4); ++tap) {
-        Real* sums = (tap < 2 ? upper : below) + taps.offset[tap] + c;
-        store<n>(sums, multiply_add(kNearest ? weight : taps.weight[tap], values, load<n>(sums)));
+  // Of the upper taps; -1 for pairs that have none.
+  void find_rows(int64_t pair, int length) {
+    const auto* at = static_cast<const Position<Real>*>(tables_.position) + pair;
+    const int64_t height = problem_.feature_map.height;
+    if (length < kRunLength) std::memset(rows_, 0xff, sizeof rows_);
+    with_settings(problem_.sampling, [&](const Sampling sampling) {
+#pragma omp simd
+      for (int i = 0; i < length; ++i) {
+        const Real x = at[i].x, y = at[i].y;
+        const int row = split(sampling, y, height).pixel;
+        rows_[i] = x >= -1 ? row : -1;
       }
     });
   }
-}
 
-template <class T>
-void splat(const Problem& problem, Upstream upstream, Tables tables, Index index, Maps out,
-           int threads) {
-  using Real = RealFor<T>;
-  const MapSize size = problem.feature_map;
-  const int64_t maps = problem.batch * problem.views, row_values = size.width * problem.channels;
-  const int64_t bands = lesser(ceil_div(4 * threads, maps), size.height);
-  const size_t bytes = maps * size.height * row_values * sizeof(T);
-  const bool stream = outgrows_cache(bytes);
-  const auto add_pairs =
-      problem.sampling.nearest ? splat_pairs<T, true, Real> : splat_pairs<T, false, Real>;
+  alignas(64) PerCell<int> rows_;
+  const Problem& problem_;
+  Tables tables_;
+  int64_t map_;
+  Span* spans_;
+};
 
-  parallel_for(
-      maps * bands, threads, 2 * row_values * sizeof(Real), [&](int64_t task, void* scratch) {
-        const int64_t map = task / bands;
-        const int64_t* starts = index.starts + map * size.height;
-        const int64_t top = band_start(starts, size, task % bands, bands);
-        const int64_t bottom = band_start(starts, size, task % bands + 1, bands);
-        if (top == bottom) return;
+// Collects pairs, to find their taps by whole vectors, and adds their gradients to a strip's sums.
+template <class T, class Real = RealFor<T>>
+class Splatter {
+ public:
+  CVCS_INLINE Splatter(const Problem& problem, Upstream upstream, Tables tables, int view)
+      : problem_(problem), upstream_(upstream), tables_(tables), view_(view) {}
 
-        Real* sums = static_cast<Real*>(scratch);
-        std::memset(sums, 0, 2 * row_values * sizeof(Real));
-        // The row above the band is swept too, for its lower taps.
-        for (int64_t row = greater<int64_t>(top - 1, 0); row < bottom; ++row) {
-          Real *upper = sums + row % 2 * row_values, *lower = sums + (row + 1) % 2 * row_values;
-          add_pairs(problem, upstream, tables, int(map % problem.views), index.order + starts[row],
-                    index.order + starts[row + 1], upper, lower);
-          T* target = static_cast<T*>(out.data) + map * size.height * row_values;
-          if (row >= top && out.planar) {
-            transpose(upper, problem.channels, target + row * size.width, size.pixels(), size.width,
-                      problem.channels);
-          } else if (row >= top) {
-            for_vectors<Real>(row_values, [=](auto n, int64_t i) {
-              store_result<n>(target + row * row_values + i, load<n>(upper + i), stream);
-            });
-          }
-          std::memset(upper, 0, row_values * sizeof(Real));
+  // `sums` [rows, W, C] start at row `top`.
+  CVCS_INLINE void aim(Real* sums, int64_t top) {
+    sums_ = sums;
+    start_ = top * problem_.feature_map.width * problem_.channels;
+  }
+
+  // Takes those of a run's pairs that are `chosen`.
+  CVCS_INLINE void add(int64_t pair, int64_t cell, uint64_t chosen) {
+    const auto* at = static_cast<const Position<Real>*>(tables_.position) + pair;
+    const Real* weight = tables_.weight ? static_cast<const Real*>(tables_.weight) + pair : nullptr;
+    int count = count_;
+    for (; chosen; chosen &= chosen - 1) {
+      const int i = __builtin_ctzll(chosen);
+      x_[count] = at[i].x;
+      y_[count] = at[i].y;
+      weight_[count] = weight ? weight[i] : 1;
+      cell_[count] = cell + i;
+      if (++count == kRunLength) flush(std::exchange(count, 0));
+    }
+    count_ = count;
+  }
+
+  CVCS_INLINE void finish() { flush(std::exchange(count_, 0)); }
+
+ private:
+  CVCS_FLATTEN void flush(int count) {
+    const int64_t channels = problem_.channels;
+    const MapSize size = problem_.feature_map;
+    reads_.find(problem_.sampling, {size, size.width * channels, channels}, count, x_, y_, weight_);
+    if (problem_.sampling.nearest) return spread<1>(count, channels);
+    if (channels == 1) return spread<4>(count, 1);  // as scores have
+    spread<4>(count, channels);
+  }
+
+  // With one tap, that one has the weight of all four.
+  template <int kTaps>
+  void spread(int count, int64_t channels) {
+    const T* grad = static_cast<const T*>(upstream_.grad);
+    const uint8_t* winner = upstream_.winner;
+    const int view = view_;
+    Real* const sums = sums_;
+    const int64_t start = start_;
+    for (int i = 0; i < count; ++i) {
+      const int64_t first = cell_[i] * channels;
+      const int64_t ahead = cell_[lesser(i + kAhead, count - 1)] * channels;
+      const Taps<Real> taps = reads_.of_cell(i);
+      for_vectors<Real>(channels, [&](auto n, int64_t c) {
+        if constexpr (n == kLanes<Real>) {  // the hardware cannot foresee which cell is next
+          __builtin_prefetch(grad + ahead + c);
+          if (winner) __builtin_prefetch(winner + ahead + c);
+        }
+        const auto values = where_won<n, Real>(winner, first + c, view, load<n>(grad + first + c));
+        CVCS_UNROLL
+        for (int tap = 0; tap < kTaps; ++tap) {
+          Real* sum = sums + (taps.offset[tap] - start) + c;
+          store<n>(sum, multiply_add(4 / kTaps * taps.weight[tap], values, load<n>(sum)));
         }
       });
+    }
+  }
+
+  Reads<Real> reads_;
+  PerCell<Real> x_ = {}, y_ = {}, weight_ = {};
+  PerCell<int64_t> cell_;  // in [layers, h, w]
+  const Problem& problem_;
+  Upstream upstream_;
+  Tables tables_;
+  Real* sums_;
+  int64_t start_;
+  int view_, count_ = 0;
+};
+
+template <class T>
+void splat(const Problem& problem, Upstream upstream, Tables tables, Maps out, int threads) {
+  using Real = RealFor<T>;
+  using Span = typename PairRuns<Real>::Span;
+  const MapSize size = problem.feature_map;
+  const int64_t channels = problem.channels, row_values = size.width * channels;
+  const int64_t maps = problem.batch * problem.views;
+  const int64_t fitting = greater<int64_t>(kStripBytes / (row_values * sizeof(Real)), 1);
+  const int64_t strip = lesser(fitting, ceil_div(size.height, 4));  // rows
+  const int64_t strips = ceil_div(size.height, strip);
+  const int64_t bands = lesser(ceil_div(2 * threads, maps), strips);  // tasks for each map
+  const bool stream = streams(maps * size.height, row_values * sizeof(T));
+  const int64_t sum_values = (strip + 1) * row_values;  // the last row takes lower taps
+
+  const auto sweep = [&](int64_t task, void* scratch) {
+    const int64_t map = task / bands, band = task % bands;
+    const int first = int(band * strips / bands * strip);
+    const int end = int(lesser((band + 1) * strips / bands * strip, size.height));
+    Real* sums = static_cast<Real*>(scratch);
+    PairRuns<Real> runs(problem, tables, map, reinterpret_cast<Span*>(sums + sum_values));
+    Splatter<T> splatter(problem, upstream, tables, int(map % problem.views));
+    T* target = static_cast<T*>(out.data) + map * size.height * row_values;
+
+    std::memset(sums, 0, sum_values * sizeof(Real));
+    // The row above the band is swept too, for its lower taps.
+    for (int top = greater(first - 1, 0), bottom; top < end; top = bottom) {
+      bottom = top < first ? first : int(lesser<int64_t>(top + strip, end));
+      splatter.aim(sums, top);
+      runs.for_pairs(top, bottom, [&](auto... pairs) { splatter.add(pairs...); });
+      splatter.finish();
+      const int64_t done = (bottom - top) * row_values;
+      if (top >= first && out.planar) {
+        transpose(sums, channels, target + top * size.width, size.pixels(), done / channels, channels);
+      } else if (top >= first) {
+        for_vectors<Real>(done, [=](auto n, int64_t i) {
+          store_result<n>(target + top * row_values + i, load<n>(sums + i), stream);
+        });
+      }
+      std::memcpy(sums, sums + done, row_values * sizeof(Real));
+      std::memset(sums + row_values, 0, done * sizeof(Real));
+    }
+  };
+  const size_t span_bytes = PairRuns<Real>::count(problem) * sizeof(Span);
+  parallel_for(maps * bands, threads, sum_values * sizeof(Real) + span_bytes, sweep);
 }
 
 }  // namespace cvcs::cpu::CVCS_ISA

@@ -9,11 +9,7 @@ namespace cvcs::cpu::CVCS_ISA {
 template <int kFrom, class Values, int... kLane>
 CVCS_INLINE Values interleave(Values a, Values b, std::integer_sequence<int, kLane...>) {
   constexpr int kCount = sizeof...(kLane);
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, (kFrom + kLane / 2 + kLane % 2 * kCount)...);
-#else
-  return __builtin_shuffle(a, b, decltype(a < b){(kFrom + kLane / 2 + kLane % 2 * kCount)...});
-#endif
+  return shuffle<(kFrom + kLane / 2 + kLane % 2 * kCount)...>(a, b);
 }
 
 template <int N, class From, class To>
@@ -38,21 +34,17 @@ CVCS_INLINE void transpose_square(const From* from, int64_t from_stride, To* to,
 }
 
 // to[j·to_stride + i] = from[i·from_stride + j], converting on the way.
-template <class From, class To>
-void transpose(const From* from, int64_t from_stride, To* to, int64_t to_stride, int64_t rows,
+template <class From, class To, int N = kLanes<RealFor<From>>>
+CVCS_FLATTEN void transpose(const From* from, int64_t from_stride, To* to, int64_t to_stride, int64_t rows,
                int64_t columns) {
-  constexpr int N = kLanes<RealFor<From>>;
-  if (rows < N || columns < N) {
-    for (int64_t j = 0; j < columns; ++j) {
-      for (int64_t i = 0; i < rows; ++i) {
-        store<1>(to + j * to_stride + i, load<1>(from + i * from_stride + j));
-      }
+  if constexpr (N > 1) {
+    if (rows < N || columns < N) {
+      return transpose<From, To, (N > 4 ? N / 2 : 1)>(from, from_stride, to, to_stride, rows, columns);
     }
-    return;
   }
   // Squares go along the side with the far-apart lines first, so that few streams are open at
-  // once. The last square on each side overlaps its neighbour.
-  const bool along_rows = from_stride < to_stride;
+  // once; single values go along the longer side. The last square on each side overlaps its neighbour.
+  const bool along_rows = N > 1 ? from_stride < to_stride : rows > columns;
   const int64_t outer = along_rows ? columns : rows, inner = along_rows ? rows : columns;
   for (int64_t a = 0; a < outer; a += N) {
     for (int64_t b = 0; b < inner; b += N) {

@@ -6,9 +6,9 @@
 // and the tile's teams go through the same lines at about the same time.
 #pragma once
 
-#include "../selection.h"
 #include "launch.cuh"
 #include "pack.cuh"
+#include "selection.cuh"
 
 namespace cvcs::cuda {
 

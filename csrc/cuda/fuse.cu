@@ -63,7 +63,7 @@ __global__ void __launch_bounds__(kMaxThreads, sizeof(T) == 8 ? 1 : 4)
     }
     if (kMax && cell.has_blanks()) {
       CVCS_UNROLL
-      for (int i = 0; i < N; ++i) cell.offer_blank(fused[i], best_view[i]);
+      for (int i = 0; i < N; ++i) offer_blank(cell.first_blank, fused[i], best_view[i]);
     }
     T* maps = static_cast<T*>(out.data) + layer * cells * channels;
     if (out.planar) {

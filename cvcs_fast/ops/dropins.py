@@ -6,6 +6,7 @@ from torch import Tensor
 from ..geometry.arrays import Size, as_size
 from . import dispatch, payoff, plain
 from .backends import choose_backend
+from .modes import has_tangent
 from .problem import (
     DTYPES,
     MODES,
@@ -192,7 +193,7 @@ def _choose(
         or (torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export())
         or not payoff.kernels_pay(costs, maps, cells, mode == "nearest")
         or torch._C._are_functorch_transforms_active()
-        or dispatch.has_tangent(maps, *others)
+        or has_tangent(maps, *others)
     ):
         return "reference"
     return choose_backend(backend, maps.device)

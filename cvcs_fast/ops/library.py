@@ -10,6 +10,7 @@ from torch import Tensor
 
 from . import passes
 from .backends import kernels_for
+from .modes import are_plain
 from .passes import Wanted
 from .problem import Problem, check_operand, is_channels_last
 
@@ -107,6 +108,13 @@ select_backward = _define(
 )
 
 
+def _backward(op: Any, run: Any, *arguments: Any) -> Any:
+    """Grad mode is on only if a second derivative may be wanted, which the registered op tracks."""
+    if torch.is_grad_enabled() or not are_plain(arguments):
+        return op(*arguments)
+    return run(False, *arguments)
+
+
 def _save(ctx: Any, arguments: tuple[Any, ...]) -> None:
     tensors = [item if isinstance(item, Tensor) else None for item in arguments]
     # A rig that was first moved during validation holds inference tensors, which cannot be saved.
@@ -150,8 +158,8 @@ def _differentiate_fuse(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor 
     winner, *arguments = _saved(ctx)
     if ctx.lacks_winner:
         winner = fuse(*arguments, True)[1]
-    of_features, of_weighting, of_coordinates = fuse_backward(
-        grad, winner, *arguments, ctx.channels_last, ctx.wanted
+    of_features, of_weighting, of_coordinates = _backward(
+        fuse_backward, _fuse_backward, grad, winner, *arguments, ctx.channels_last, ctx.wanted
     )
     results = {
         _FEATURES: of_features,
@@ -162,25 +170,13 @@ def _differentiate_fuse(ctx: Any, grad: Tensor | None, _: None) -> tuple[Tensor 
     return tuple(results[index] if needed else None for index, needed in enumerate(needs))
 
 
-class EagerFuse(torch.autograd.Function):
-    """`fuse` with its derivative, less the 60 µs that the registered one spends on the schema."""
-
-    @staticmethod
-    def forward(ctx: Any, *inputs: Any) -> tuple[Tensor, Tensor]:
-        output = fuse(*inputs)
-        _prepare_fuse(ctx, inputs, output)
-        return output
-
-    backward = staticmethod(_differentiate_fuse)
-
-
 def _prepare_select(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     ctx.for_coordinates = requires_grad(inputs[_COORDINATES], inputs[_BASIS])
     _save(ctx, inputs)
 
 
 def _differentiate_select(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    of_scores, of_coordinates = select_backward(grad, *_saved(ctx), ctx.for_coordinates)
+    of_scores, of_coordinates = _backward(select_backward, _select_backward, grad, *_saved(ctx), ctx.for_coordinates)
     others = [None] * (len(ctx.settings) - 2)
     return of_scores, of_coordinates if ctx.for_coordinates else None, *others
 
@@ -204,6 +200,22 @@ def _refuse_second_derivative(ctx: Any, *grads: Tensor) -> None:
         'or geometry need gradients; use backend="reference"'
     )
 
+
+def _eager(name: str, run: Any, prepare: Any, differentiate: Any) -> Any:
+    """An op for plain tensors, less the tens of microseconds that torch spends on its schema."""
+
+    def forward(ctx: Any, *inputs: Any) -> Any:
+        output = run(False, *inputs)
+        prepare(ctx, inputs, output)
+        return output
+
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(differentiate)}
+    function: Any = type(name, (torch.autograd.Function,), methods)
+    return lambda tracked, *inputs: function.apply(*inputs) if tracked else run(False, *inputs)
+
+
+eager_fuse = _eager("Fuse", _fuse, _prepare_fuse, _differentiate_fuse)
+eager_select = _eager("Select", _select, _prepare_select, _differentiate_select)
 
 torch.library.register_autograd(
     fuse, _differentiate_fuse, setup_context=_prepare_fuse, lib=_library

@@ -12,7 +12,7 @@ from torch.compiler import is_dynamo_compiling
 from .backends.kernels import BackendUnavailable
 from .backends.native import load_extension
 from .coordinates import warped_pixels
-from .dispatch import is_transformed
+from .modes import is_transformed
 from .payoff import GRID
 from .problem import PADDINGS, Problem, real_for
 

@@ -1,13 +1,12 @@
 """The CPU backend: csrc/cpu, in the widest instruction set that the processor has."""
 
-import math
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..problem import Problem
-from .kernels import BackendUnavailable, Index, Tables
+from ..problem import Problem, is_planar
+from .kernels import BackendUnavailable
 from .native import NativeKernels, addresses, load_extension
 
 
@@ -26,12 +25,9 @@ class CpuKernels(NativeKernels):
         self.module.prefer_huge_pages(buffer.data_ptr(), buffer.nbytes)
         return buffer
 
-    def sort(self, problem: Problem, tables: Tables) -> Index:
-        batch, views, _, rows, _ = problem.features.shape
-        sizes = math.prod(problem.pair_shape), batch * views * rows + 1
-        index = Index(*(problem.features.new_empty(size, dtype=torch.int64) for size in sizes))
-        self.module.sort(self.describe(problem), addresses(tables), addresses(index), self.launch())
-        return index
+    def reads_in_place(self, problem: Problem) -> bool:
+        import os
+        return not is_planar(problem.features) or os.environ.get("INPLACE") == "1"
 
 
 def load_cpu(device: torch.device) -> CpuKernels:

@@ -36,8 +36,8 @@ class Tables(NamedTuple):
 class Index(NamedTuple):
     """The pairs, grouped by the place in a feature map that they sample."""
 
-    order: Tensor  # int64 pair indices, ascending within a group
-    starts: Tensor  # int64: where each group begins in `order`, and where the last one ends
+    order: Tensor | None = None  # int64 pair indices, ascending within a group
+    starts: Tensor | None = None  # int64: where each group begins in `order`, and the last ends
 
 
 class Kernels(ABC):
@@ -70,9 +70,9 @@ class Kernels(ABC):
     def tabulate(self, problem: Problem, upstream: Upstream, tables: Tables) -> None:
         """Fills the tables. Without `upstream.grad`, `gradient` arrives holding the weights'."""
 
-    @abstractmethod
     def sort(self, problem: Problem, tables: Tables) -> Index:
-        """Groups the pairs as `splat` needs them."""
+        """Groups the pairs, if `splat` needs that."""
+        return Index()
 
     @abstractmethod
     def splat(
