@@ -136,7 +136,9 @@ def main():
     header = ["function", "setting", "pass", "ms", "eager ms", "ratio"]
     rows = [[*own[:3], *(f"{x:.4g}" for x in own[3:5]), f"{own.ratio:.2f}"] for own in results]
     title = f"{report.describe_device(options.device)}; torch {torch.__version__}"
-    print(title, report.format_table([header, *rows[: options.worst]]), summary(results), sep="\n\n")
+    print(
+        title, report.format_table([header, *rows[: options.worst]]), summary(results), sep="\n\n"
+    )
     if options.csv:
         with options.csv.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([header, *rows])

@@ -23,7 +23,7 @@ def uses_kernels(run):
 
 
 def feature_maps():
-    return torch.randn(2, 192, 30, 40), torch.rand(2, 50, 60, 2) * 2 - 1
+    return torch.randn(2, 320, 30, 40), torch.rand(2, 50, 60, 2) * 2 - 1
 
 
 @pytest.mark.parametrize("mode", ["bilinear", "nearest"])
@@ -38,13 +38,15 @@ def test_feature_maps_run_fused(mode, padding):
 
 @pytest.mark.parametrize(
     ("maps", "cells"),
-    [((1, 64, 4, 4), (3, 3)), ((2, 3, 300, 300), (300, 300)), ((1, 256, 200, 200), (1, 1500))],
+    [((1, 64, 4, 4), (3, 3)), ((2, 3, 300, 300), (300, 300)), ((1, 256, 200, 200), (1, 300))],
     ids=["tiny", "pictures", "few points"],
 )
 def test_torch_keeps_what_it_does_sooner(maps, cells):
     grid, M = torch.zeros(maps[0], *cells, 2), torch.eye(3).expand(maps[0], 3, 3)
     assert not uses_kernels(lambda: cf.grid_sample(torch.zeros(maps), grid))
-    assert not uses_kernels(lambda: cf.warp_perspective(torch.zeros(maps), M, cells))
+    assert uses_kernels(lambda: cf.warp_perspective(torch.zeros(maps), M, cells))
+    learned = M.clone().requires_grad_()  # which takes a grid, as torch does
+    assert not uses_kernels(lambda: cf.warp_perspective(torch.zeros(maps), learned, cells))
 
 
 def test_sides_past_the_kernels_limit_go_to_torch(monkeypatch):

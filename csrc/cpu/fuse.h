@@ -83,11 +83,14 @@ CVCS_FLATTEN void fuse_along_cells(const Problem& problem, const Run<Real>& run,
   for (int64_t c = 0; c < channels; ++c) {
     const T* features = static_cast<const T*>(problem.features) + c * step;
     for_cell_vectors<Real>(run.count, [&](int i) {
+      // Each channel is another stream, too short for the hardware to follow.
+      __builtin_prefetch(out + (c + kAhead) * channel_stride + i + N - 1, 1);
       auto fused = neutral;
       auto best_view = load<N>(run.first_seeing + i);
       const auto unseen = best_view == kMaxViews;
       for (const Sight<Real>& sight : run) {
         if (!sight.sees_any_from(i)) continue;
+        sight.reads.prefetch(features + sight.start + kAhead * step, i);
         const auto sample = sight.reads.template sample<kLoads>(features + sight.start, i);
         const auto value = sight.sees_vector(i) ? sample : neutral;
         kMax ? offer(value, sight.view, fused, best_view) : void(fused += value);

@@ -32,7 +32,7 @@ struct Pairs {
 };
 
 template <int... k>
-CVCS_INLINE Pairs unzip(Lanes<float> a, Lanes<float> b, std::integer_sequence<int, k...>) {
+CVCS_INLINE Pairs evens_and_odds(Lanes<float> a, Lanes<float> b, std::integer_sequence<int, k...>) {
   return {shuffle<2 * k...>(a, b), shuffle<2 * k + 1 ...>(a, b)};
 }
 
@@ -42,7 +42,7 @@ CVCS_INLINE Pairs gather_pairs(const T* from, const int64_t* offsets) {
   constexpr int kHalf = kLanes<float> / 2;
   using Word = std::conditional_t<sizeof(T) == 2, float, double>;
   constexpr auto kEach = std::make_integer_sequence<int, kHalf>{};
-  return unzip(gather_words<Word, kHalf>(from, offsets, kEach),
+  return evens_and_odds(gather_words<Word, kHalf>(from, offsets, kEach),
                gather_words<Word, kHalf>(from, offsets + kHalf, kEach),
                std::make_integer_sequence<int, 2 * kHalf>{});
 }

@@ -111,6 +111,13 @@ struct alignas(64) Reads {
             {weight[0][i], weight[1][i], weight[2][i], weight[3][i]}};
   }
 
+  // Asks for most of the lines that the vector of cells from `i` on will read in `map`.
+  template <class T>
+  CVCS_INLINE void prefetch(const T* map, int i) const {
+    CVCS_UNROLL
+    for (int k = 0; k < kLanes<Real>; k += 2) __builtin_prefetch(map + offset[k & 2][i + k]);
+  }
+
   // What `map` holds at each tap, for the vector of cells from `i` on.
   template <Loads kLoads, class T>
   CVCS_INLINE void gather_taps(const T* map, int i, Lanes<Real> (&taps)[4]) const {

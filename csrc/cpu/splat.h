@@ -127,7 +127,8 @@ class Splatter {
     const MapSize size = problem_.feature_map;
     reads_.find(problem_.sampling, {size, size.width * channels, channels}, count, x_, y_, weight_);
     if (problem_.sampling.nearest) return spread<1>(count, channels);
-    if (channels == 1) return spread<4>(count, 1);  // as scores have
+    if (channels == 1) return spread<4>(count, 1);  // scores, and pictures
+    if (channels == 3) return spread<4>(count, 3);
     spread<4>(count, channels);
   }
 

@@ -28,7 +28,7 @@ class PixelFetcher {
   CVCS_INLINE explicit PixelFetcher(const Problem& problem)
       : features_(static_cast<const T*>(problem.features)),
         bytes_(lesser<int64_t>(problem.channels * sizeof(T), 2048)) {  // the hardware goes on
-    if (!features_ || !along_channels(problem) || bytes_ <= 128) bytes_ = 0;
+    if (!features_ || !along_channels(problem) || bytes_ < 64) bytes_ = 0;
     if (bytes_) std::memset(recent_, 0, sizeof recent_);
   }
 

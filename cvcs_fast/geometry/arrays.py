@@ -1,5 +1,6 @@
 """Turns what users pass (tensors, arrays, nested lists) into checked float64 tensors."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -80,24 +81,32 @@ def common_device(*tensors: Tensor) -> torch.device:
 
 def common_shape(**shapes: Sequence[int]) -> torch.Size:
     """The broadcast of the named arguments' leading axes, of which there may be two."""
-    found = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items())
     try:
         shape = torch.Size(np.broadcast_shapes(*map(tuple, shapes.values())))
-    except ValueError as error:
-        raise ValueError(f"leading axes must match or broadcast, got {found}") from error
-    if len(shape) > 2:
-        raise ValueError(f"expected at most two leading axes, got {found}")
-    return shape
+        if len(shape) <= 2:
+            return shape
+        fault = "expected at most two leading axes"
+    except ValueError:
+        fault = "leading axes must match or broadcast"
+    found = ", ".join(f"{name} {list(shape)}" for name, shape in shapes.items())
+    raise ValueError(f"{fault}, got {found}")
 
 
-def require(holds: Tensor, message: str, values: Tensor) -> None:
+def on_host(tensor: Tensor) -> np.ndarray:
+    """The values, for checks: NumPy is several times quicker on a few numbers."""
+    if torch._C._are_functorch_transforms_active():  # whose tensors lend no memory
+        return np.array(tensor.tolist()).reshape(tensor.shape)
+    return tensor.numpy(force=True)
+
+
+def require(holds: Tensor | np.ndarray, message: str, values: Tensor | np.ndarray) -> None:
     """Raises `message`, with the first offending entry of `values`, unless all of `holds` do."""
     if not holds.all():
-        index = (~holds).nonzero()[0].tolist()
+        index = (~torch.as_tensor(holds)).nonzero()[0].tolist()
         place = f" at index {index}" if index else ""
         raise ValueError(f"{message}; got {values[tuple(index)].tolist()}{place}")
 
 
-def require_finite(**tensors: Tensor) -> None:
-    for name, tensor in tensors.items():
-        require(tensor.isfinite(), f"{name} must be finite", tensor)
+def require_finite(**tensors: Tensor | np.ndarray) -> None:
+    for name, values in tensors.items():
+        require(abs(values) < math.inf, f"{name} must be finite", values)

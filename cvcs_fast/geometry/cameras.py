@@ -16,6 +16,7 @@ from .arrays import (
     common_device,
     common_shape,
     move,
+    on_host,
     require,
     require_finite,
 )
@@ -272,7 +273,7 @@ class Cameras:
 
     def _remap_pixels(self, scale: Tensor, shift: Tensor, size: Tensor) -> Cameras:
         """The cameras whose pixels are `scale·(u, v) + shift`, in images of `size`."""
-        check_image_size(size)
+        check_image_size(on_host(size))
         rows = self.K[..., :2, :] * scale[..., None] + F.pad(shift[..., None], (2, 0))
         table = self.table.clone()
         table[..., INTRINSICS] = rows.flatten(-2)

@@ -7,9 +7,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .arrays import ArrayLike, as_float64, common_device, common_shape, require, require_finite
+from .arrays import (
+    ArrayLike,
+    as_float64,
+    common_device,
+    common_shape,
+    on_host,
+    require,
+    require_finite,
+)
 from .lenses import fold_limit
-from .table import FISHEYE, LENSES, OPENCV, TSAI
+from .table import FISHEYE, LENSES, TSAI
 
 _ROTATION_TOLERANCE = 0.02  # lets through a rotation typed to two decimals
 
@@ -58,8 +66,9 @@ def _distortion_terms(distortion: ArrayLike | None) -> Tensor:
     if terms.ndim == 0 or terms.shape[-1] not in (4, 5, 8, 12, 14):
         raise ValueError(f"distortion must have shape [..., 4, 5 or 8], got {list(terms.shape)}")
     # OpenCV returns 14 terms for its 8-term model.
-    message = "distortion must have no thin-prism or tilt terms (those after the eighth)"
-    require((terms[..., 8:] == 0).all(-1), message, terms)
+    if terms.shape[-1] > 8:
+        message = "distortion must have no thin-prism or tilt terms (those after the eighth)"
+        require((terms[..., 8:] == 0).all(-1), message, terms)
     return F.pad(terms, (0, 8 - terms.shape[-1]))
 
 
@@ -77,51 +86,71 @@ def _lens_indices(lens: str | Sequence[object]) -> Tensor:
     for name in names.flat:
         if name not in LENSES:
             raise ValueError(f"lens must be one of {LENSES}, got {name!r}")
-    return torch.tensor([LENSES.index(name) for name in names.flat]).reshape(names.shape).double()
+    return as_float64("lens", np.reshape([LENSES.index(n) for n in names.flat], names.shape))
 
 
-def _check_intrinsics(K: Tensor) -> None:
+def _check_intrinsics(K: np.ndarray) -> None:
     last_row = K[..., 2, :]
-    require(
-        ((last_row - last_row.new_tensor([0, 0, 1])).abs() < 1e-6).all(-1),
-        "the last row of K must be (0, 0, 1) (is K transposed?)",
-        last_row,
-    )
+    message = "the last row of K must be (0, 0, 1) (is K transposed?)"
+    require((abs(last_row - (0, 0, 1)) < 1e-6).all(-1), message, last_row)
     focal = K[..., :2, :2]
-    regular = torch.linalg.det(focal).abs() > 1e-9 * focal.square().sum((-2, -1))
+    regular = abs(np.linalg.det(focal)) > 1e-9 * np.square(focal).sum((-2, -1))
     require(regular, "K must not be singular", K)
 
 
-def _check_rotation(R: Tensor) -> None:
-    error = (R @ R.mT - torch.eye(3, dtype=R.dtype, device=R.device)).abs().amax((-2, -1))
+def _check_rotation(R: np.ndarray) -> None:
+    error = abs(R @ R.swapaxes(-2, -1) - np.eye(3)).max((-2, -1))
     message = "R must be a rotation or a reflection, not singular, scaled or sheared"
     require(error < _ROTATION_TOLERANCE, message, R)
 
 
-def check_image_size(size: Tensor) -> None:
-    whole = ((size >= 1) & (size == size.round()) & size.isfinite()).all(-1)
+def check_image_size(size: np.ndarray) -> None:
+    whole = ((size >= 1) & (size == size.round()) & np.isfinite(size)).all(-1)
     require(whole, "image_size must be positive whole numbers (height, width)", size)
 
 
-def _check_principal_point(K: Tensor, size: Tensor) -> None:
-    centre, size = torch.broadcast_tensors(K[..., :2, 2], size)  # (cx, cy) and (height, width)
-    values = torch.cat([centre, size], -1)
+def _check_principal_point(K: np.ndarray, size: np.ndarray) -> None:
+    centre, size = np.broadcast_arrays(K[..., :2, 2], size)  # (cx, cy) and (height, width)
+    values = np.concatenate([centre, size], -1)
     advice = "(pass cropped=True if the image is a crop); as (cx, cy, height, width)"
 
-    def off_centre(extent: Tensor) -> Tensor:  # 0 in the middle, 0.5 at an edge; 1 px of slack
-        return (((centre + 0.5 - extent / 2).abs() - 1).clamp_min(0) / extent).amax(-1)
+    def off_centre(extent: np.ndarray) -> np.ndarray:  # 0 in the middle, 0.5 at an edge
+        return (np.maximum(abs(centre + 0.5 - extent / 2) - 1, 0) / extent).max(-1)  # 1 px slack
 
-    normalised = (centre.abs() <= 1).all(-1) & (size > 8).all(-1)
+    normalised = ((abs(centre) <= 1) & (size > 8)).all(-1)
     require(~normalised, f"K must be in pixels, but looks normalised {advice}", values)
     # Real principal points stray far (a third of the width in PETS2009), so only a size that
     # fits much better the other way round counts as swapped.
-    as_given, as_swapped = off_centre(size.flip(-1)), off_centre(size)
+    as_given, as_swapped = off_centre(size[..., ::-1]), off_centre(size)
     message = f"image_size must be (height, width), but K says that it is swapped {advice}"
     require(as_given <= 0.08 + 1.25 * as_swapped, message, values)
     message = f"image_size must be the size that K was calibrated at, around (cx, cy) {advice}"
     # A K that was scaled to a half or less, with the size left as it was.
-    shrunk = (centre + 1.5 < 0.28 * size.flip(-1)).all(-1)
+    shrunk = (centre + 1.5 < 0.28 * size[..., ::-1]).all(-1)
     require((as_given < 0.45) & ~shrunk, message, values)
+
+
+def _check_lenses(kind: np.ndarray, terms: np.ndarray, learned: bool) -> tuple[int, ...]:
+    """Returns the lens models that move any point."""
+    moves = terms.any(-1) | (kind == FISHEYE) | learned
+    lenses = tuple(sorted(set(map(int, kind[moves].tolist()))))
+    for index, count in (FISHEYE, 4), (TSAI, 1):
+        if index in lenses:
+            message = f"distortion of a {LENSES[index]} lens must be 0 after term {count}"
+            require((kind != index) | ~terms[..., count:].any(-1), message, terms)
+    return lenses
+
+
+@np.errstate(all="ignore")  # absurd values overflow on their way to being refused
+def _check(*arguments: np.ndarray, cropped: bool) -> None:
+    K, R, t, size, terms, sign = arguments
+    require_finite(K=K, R=R, t=t, distortion=terms)
+    require(abs(sign) == 1, "depth_sign must be 1 or -1", sign)
+    check_image_size(size)
+    _check_intrinsics(K)
+    _check_rotation(R)
+    if not cropped:
+        _check_principal_point(K, size)
 
 
 def build_table(
@@ -160,26 +189,16 @@ def build_table(
         raise _ambiguous("the pose", shape[-1])
     kind, terms = kind.expand(shape), terms.expand(*shape, 8)
 
-    with torch.no_grad():
-        require_finite(K=K, R=R, t=t, distortion=terms)
-        require(sign.abs() == 1, "depth_sign must be 1 or -1", sign)
-        check_image_size(size)
-        _check_intrinsics(K)
-        _check_rotation(R)
-        if not cropped:
-            _check_principal_point(K, size)
-        for index, count in (FISHEYE, 4), (TSAI, 1):
-            message = f"distortion of a {LENSES[index]} lens must be 0 after term {count}"
-            require((kind != index) | (terms[..., count:] == 0).all(-1), message, terms)
-
-    moves = (terms != 0).any(-1) | (kind == FISHEYE) | terms.requires_grad
-    lenses = tuple(index for index in (OPENCV, FISHEYE, TSAI) if (moves & (kind == index)).any())
+    lens_values = on_host(kind), on_host(terms)
+    _check(*map(on_host, (K, R, t, size, terms, sign)), cropped=cropped)
+    lenses = _check_lenses(*lens_values, terms.requires_grad)
+    sign = sign[..., None]
     columns = (
-        R.flatten(-2) * sign[..., None],
-        t * sign[..., None],
-        K[..., :2, :].flatten(-2),
+        R.flatten(-2) * sign,
+        t * sign,
+        K.flatten(-2)[..., :6],
         terms,
-        fold_limit(kind, terms).to(device)[..., None],
+        torch.from_numpy(fold_limit(*lens_values, lenses)[..., None]).to(device),
         kind[..., None],
         size,
     )

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from .arrays import ArrayLike, Size, as_float64, as_size, require_finite
 from .cameras import Cameras
+from .table import IMAGE_SIZE
 
 NEAREST, FARTHEST = 0.1, 1000.0  # metres
 
@@ -44,17 +45,21 @@ def distance_maps(cameras: Cameras, size: Size, z: ArrayLike) -> Tensor:
     height, width = as_size("size", size)
     z = _plane_heights(z, cameras)
 
-    rows, columns = (
-        (torch.arange(side, dtype=torch.float64, device=cameras.device) + 0.5) / side
-        for side in (height, width)
+    table = cameras.table
+    v, u = (
+        (torch.arange(side, dtype=torch.float64, device=table.device) + 0.5) / side * whole - 0.5
+        for side, whole in zip((height, width), table[..., IMAGE_SIZE].split(1, -1), strict=True)
     )
-    image_height, image_width = cameras.image_size.split(1, -1)
-    u = columns.repeat(height) * image_width - 0.5
-    v = rows.repeat_interleave(width) * image_height - 0.5
-    rays = cameras.rays(torch.stack([u, v], -1)).mT  # [..., 3, N]
-
-    rise, drop = rays[..., 2, :], z - cameras.centers[..., 2:]
-    hits = (rise * drop >= 0) & (rise != 0)
-    metres = drop / torch.where(hits, rise, 1) * rays.square().sum(-2).sqrt()
-    metres = torch.where(hits, metres, FARTHEST).clamp(NEAREST, FARTHEST)
-    return metres.log().float().reshape(*cameras.shape, height, width)
+    drop = (z - cameras.centers[..., 2:])[..., None]
+    drop = drop.masked_fill(drop == 0, -1e-9)  # a camera in the plane counts as just above it
+    if cameras.active_lenses:
+        pixels = torch.stack(torch.broadcast_tensors(u[..., None, :], v[..., None]), -1)
+        rays = cameras.rays(pixels.flatten(-3, -2)).mT.unflatten(-1, (height, width))
+        approach, squares = (rays[..., 2, :, :] / drop).float(), rays.float().square().sum(-3)
+    else:  # a ray is the sum of one for its column and one for its row
+        per_u, per_v, start = torch.linalg.inv_ex(cameras.K @ cameras.R)[0].split(1, -1)
+        of_column, of_row = per_u * u[..., None, :], torch.addcmul(start, per_v, v[..., None, :])
+        approach = (of_column[..., 2:, :] / drop).float() + (of_row[..., 2:, :].mT / drop).float()
+        squares = (of_column.float()[..., None, :] + of_row.float()[..., None]).square().sum(-3)
+    # `approach` is the share of the way to the plane that a ray covers: 0 or less if it misses.
+    return (squares.sqrt() / approach.clamp_min(1e-6)).clamp(NEAREST, FARTHEST).log()

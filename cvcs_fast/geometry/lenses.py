@@ -13,8 +13,8 @@ points [..., N]. `lenses` names the models to evaluate; other cameras pass throu
 import math
 from collections.abc import Collection, Sequence
 
+import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from .table import DISTORTION, FISHEYE, FOLD, LENS, OPENCV, TSAI
@@ -104,32 +104,45 @@ def undistort(
     return invert_radial(aim_x, aim_y)
 
 
-def _first_root(terms: Tensor) -> Tensor:
+def _first_root(terms: np.ndarray) -> np.ndarray:
     """The least positive root of 1 + terms[0]·s + terms[1]·s² + …, or inf."""
     # In 1/s the polynomial is monic whatever its degree, so one companion matrix serves all.
     degree = terms.shape[-1]
-    shift = torch.eye(degree - 1, degree, dtype=terms.dtype, device=terms.device).expand(
-        *terms.shape[:-1], -1, -1
-    )
-    inverse_roots = torch.linalg.eigvals(torch.cat([-terms[..., None, :], shift], -2))
+    companion = np.zeros((*terms.shape, degree)) + np.eye(degree, k=-1)
+    companion[..., 0, :] = -np.nan_to_num(terms)
+    inverse_roots = np.linalg.eigvals(companion)
     positive = (inverse_roots.imag == 0) & (inverse_roots.real > 0)
-    return 1 / torch.where(positive, inverse_roots.real, 0).amax(-1)
+    return 1 / np.where(positive, inverse_roots.real, 0).max(-1)
 
 
-def fold_limit(lens: Tensor, distortion: Tensor) -> Tensor:
-    """The s at the first zero of the radial curve's derivative or denominator: [...] on the CPU."""
-    lens, k = lens.cpu(), distortion.detach().cpu()
-
+def _opencv_fold(k: np.ndarray) -> np.ndarray:
     # d/dr of r·N(s)/D(s) has the numerator Σ (1 + 2i - 2j)·N_i·D_j·s^(i+j).
-    numerator = F.pad(k[..., [0, 1, 4]], (1, 0), value=1.0)
-    denominator = F.pad(k[..., 5:], (1, 0), value=1.0)
-    slope = k.new_zeros(*k.shape[:-1], 7)
+    one = np.ones_like(k[..., :1])
+    numerator, denominator = (np.append(one, k[..., at], -1) for at in ([0, 1, 4], [5, 6, 7]))
+    slope = np.zeros_like(k[..., :7])
     for j in range(4):
-        factors = 1 + 2 * (torch.arange(4, device=k.device) - j)
-        slope[..., j : j + 4] += factors * numerator * denominator[..., j, None]
-    opencv = torch.minimum(_first_root(slope[..., 1:]), _first_root(k[..., 5:]))
+        slope[..., j : j + 4] += (
+            (1 + 2 * (np.arange(4) - j)) * numerator * denominator[..., j, None]
+        )
+    return np.minimum(_first_root(slope[..., 1:]), _first_root(k[..., 5:]))
 
-    angle = _first_root(k[..., :4] * k.new_tensor([3, 5, 7, 9])).sqrt()
-    fisheye = torch.where(angle < math.pi / 2, angle.tan() ** 2, math.inf)
-    tsai = torch.where(k[..., 0] < 0, -4 / (27 * k[..., 0]), math.inf)
-    return torch.where(lens == OPENCV, opencv, torch.where(lens == FISHEYE, fisheye, tsai))
+
+def _fisheye_fold(k: np.ndarray) -> np.ndarray:
+    angle = np.sqrt(_first_root(k[..., :4] * (3, 5, 7, 9)))
+    return np.where(angle < math.pi / 2, np.tan(angle) ** 2, math.inf)
+
+
+def _tsai_fold(k: np.ndarray) -> np.ndarray:
+    return np.where(k[..., 0] < 0, -4 / (27 * k[..., 0]), math.inf)
+
+
+_FOLDS = {OPENCV: _opencv_fold, FISHEYE: _fisheye_fold, TSAI: _tsai_fold}
+
+
+@np.errstate(all="ignore")  # no root is a division by 0
+def fold_limit(kind: np.ndarray, distortion: np.ndarray, lenses: Collection[int]) -> np.ndarray:
+    """The s [...] at the first zero of the radial curve's derivative or denominator."""
+    limit = np.full(kind.shape, math.inf)
+    for lens in lenses:
+        limit = np.where(kind == lens, _FOLDS[lens](distortion), limit)
+    return limit

@@ -21,7 +21,9 @@ def fuse(problem: Problem, backend: str, lenses: Collection[int] = ()) -> Tensor
 
 
 def select(problem: Problem, backend: str, lenses: Collection[int]) -> Tensor:
-    _, coordinates, basis, height, width, scores, _, view_mask = _differentiable(problem, lenses)[:8]
+    _, coordinates, basis, height, width, scores, _, view_mask = _differentiable(problem, lenses)[
+        :8
+    ]
     arguments = scores, coordinates, basis, height, width, view_mask, backend
     if are_plain(arguments):
         return library.eager_select(_needs_grad(scores, coordinates), *arguments)

@@ -50,7 +50,7 @@ def grid_sample(
         _, height, width, _ = grid.shape
         shape = input.shape[0], height, width, 2
         check_operand("grid", grid, "[N, h, w, 2]", shape, DTYPES, input.device)
-        backend = _choose(backend, payoff.GRID, input, height * width, mode, grid)
+        backend = _choose(backend, input, height * width, mode, True, grid)
         if backend != "reference":
             problem = _one_view(
                 input, grid, (height, width), "normalised", mode, padding_mode, align
@@ -175,9 +175,9 @@ def _one_view(
 
 
 def _warp(problem: Problem, backend: str, reduces: bool) -> Tensor:
-    costs = payoff.REDUCED_WARP if reduces else payoff.WARP
     M, cells = problem.coordinates, problem.planes * problem.height * problem.width
-    backend = _choose(backend, costs, problem.features, cells, problem.mode, M, problem.weights)
+    tabled = M.requires_grad and torch.is_grad_enabled()
+    backend = _choose(backend, problem.features, cells, problem.mode, tabled, M, problem.weights)
     if backend == "reference" or problem.mode not in MODES:
         return plain.warp(problem, reduces)
     # A copy, since kornia lets callers change M before the backward pass.
@@ -185,13 +185,13 @@ def _warp(problem: Problem, backend: str, reduces: bool) -> Tensor:
 
 
 def _choose(
-    backend: str, costs: payoff.Costs, maps: Tensor, cells: int, mode: str, *others: Tensor | None
+    backend: str, maps: Tensor, cells: int, mode: str, tabled: bool, *others: Tensor | None
 ) -> str:
     """`auto` leaves to torch what it does sooner, and derivatives and formats that only it has."""
     if backend == "auto" and (
         torch.jit.is_tracing()  # type: ignore[attr-defined]
         or (torch.compiler.is_exporting() and torch.onnx.is_in_onnx_export())
-        or not payoff.kernels_pay(costs, maps, cells, mode == "nearest")
+        or not payoff.kernels_pay(maps, cells, mode == "nearest", tabled)
         or torch._C._are_functorch_transforms_active()
         or has_tangent(maps, *others)
     ):

@@ -176,7 +176,9 @@ def _prepare_select(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
 
 
 def _differentiate_select(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-    of_scores, of_coordinates = _backward(select_backward, _select_backward, grad, *_saved(ctx), ctx.for_coordinates)
+    of_scores, of_coordinates = _backward(
+        select_backward, _select_backward, grad, *_saved(ctx), ctx.for_coordinates
+    )
     others = [None] * (len(ctx.settings) - 2)
     return of_scores, of_coordinates if ctx.for_coordinates else None, *others
 

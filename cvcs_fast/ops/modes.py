@@ -29,7 +29,11 @@ def is_transformed() -> bool:
 
 def are_plain(arguments: tuple[Any, ...]) -> bool:
     """Whether the tensors among them are just memory, and no mode or profiler is watching."""
-    if is_transformed() or torch._C._len_torch_dispatch_stack() or torch._C._autograd._profiler_enabled():
+    if (
+        is_transformed()
+        or torch._C._len_torch_dispatch_stack()
+        or torch._C._autograd._profiler_enabled()
+    ):
         return False
     keys = 0
     for argument in arguments:

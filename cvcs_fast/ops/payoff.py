@@ -1,36 +1,24 @@
 """Whether a drop-in call is done sooner by our kernels or by torch's sampler.
 
-The kernels spread channels over vector lanes, so they need enough channels, and their call costs
-more. Costs here are counted in values that torch samples in the same time. Those for the CPU are
-fitted to the sweep in benchmarks/bench_dropins.py; those for a GPU are estimates.
+The kernels spend less on each channel, but more on each cell and each call. Costs here are counted
+in values that torch samples in the same time. Those for the CPU are fitted to the sweep in
+benchmarks/bench_dropins.py; those for a GPU are estimates.
 """
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from ..geometry.arrays import MAX_SIDE
 from .backends.gpu import MAX_SORTED
-from .problem import is_channels_last
 
-
-class Costs(NamedTuple):
-    """What the kernels spend, less what torch would spend on anything but sampling."""
-
-    per_cell: int
-    per_cpu_call: int
-    per_gpu_call: int
-
-
-GRID = Costs(32, 2**17, 2**24)
-WARP = Costs(16, 2**14, -(2**22))  # torch would first build the grid, in many launches
-REDUCED_WARP = WARP._replace(per_cell=8)  # and then go over the stack again
-
-_PER_MAP, _PER_PIXEL = 4096, 8
-_SPARSEST = 16  # pixels per cell, past which the CPU spends too long on copying NCHW maps
+_CPU_CALL, _CPU_CELL = 100_000, 12
+_BACKWARD = 3  # how much more there is to gain with a backward pass
 _FRESH_BYTES = 2**25  # torch takes twice as long to fill a result this large, which it faults in
+_GPU_CALL, _GPU_MAP, _GPU_CELL, _GPU_PIXEL = 2**24, 4096, 32, 8
+
+TINY = _CPU_CALL // _BACKWARD  # values, up to which no grid goes to the kernels
 
 
 def fits(maps: Tensor, grid: Tensor) -> bool:
@@ -41,21 +29,28 @@ def fits(maps: Tensor, grid: Tensor) -> bool:
     return not any(_certainly(exceeded) for exceeded in limits)
 
 
-def kernels_pay(costs: Costs, maps: Tensor, cells: int, nearest: bool) -> bool:
-    """For `cells` samples of each of `maps` [..., C, H, W]."""
-    if not maps.is_cpu and (not maps.is_cuda or torch.are_deterministic_algorithms_enabled()):
-        return maps.is_cuda  # where torch's backward pass is not deterministic
+def kernels_pay(maps: Tensor, cells: int, nearest: bool, tabled: bool) -> bool:
+    """For `cells` samples of each of `maps` [..., C, H, W].
+
+    Unless their coordinates are `tabled` in any case, torch would first have to make that table.
+    """
+    if not (maps.is_cpu or maps.is_cuda):
+        return False
+    if not tabled or (maps.is_cuda and torch.are_deterministic_algorithms_enabled()):
+        return True  # there, torch's backward pass is not deterministic
     *stack, channels, height, width = maps.shape
     count, pixels = math.prod(stack), height * width
-    work = cells * channels // (3 if nearest else 1)
-    overhead = cells * costs.per_cell + pixels * _PER_PIXEL + _PER_MAP
-    if not maps.is_cpu:
-        return not _certainly(count * (work - overhead) <= costs.per_gpu_call)
-    if not (nearest or _certainly(count * cells * channels * maps.element_size() < _FRESH_BYTES)):
-        work *= 2
-    if not is_channels_last(maps) and _certainly(cells * _SPARSEST < pixels):
-        return False
-    return not _certainly(count * (work - overhead) <= costs.per_cpu_call)
+    if maps.is_cuda:
+        work = cells * channels // (3 if nearest else 1)
+        overhead = cells * _GPU_CELL + pixels * _GPU_PIXEL + _GPU_MAP
+        return not _certainly(count * (work - overhead) <= _GPU_CALL)
+
+    backward = maps.requires_grad and torch.is_grad_enabled()
+    work = cells * channels * (_BACKWARD if backward else 1) // (10 if nearest else 1)
+    for places in (cells, pixels)[: 1 + backward]:  # of the result, and of the gradient
+        if not _certainly(count * places * channels * maps.element_size() < _FRESH_BYTES):
+            work += places * channels
+    return not _certainly(count * (work - cells * _CPU_CELL) <= _CPU_CALL)
 
 
 def _certainly(holds: bool) -> bool:

@@ -13,14 +13,14 @@ from .backends.kernels import BackendUnavailable
 from .backends.native import load_extension
 from .coordinates import warped_pixels
 from .modes import is_transformed
-from .payoff import GRID
+from .payoff import TINY
 from .problem import PADDINGS, Problem, real_for
 
 _MODES = {"bilinear": 0, "nearest": 1, "bicubic": 2}
 _PADDINGS = {padding: number for number, padding in enumerate(PADDINGS)}
 _REALS = torch.float32, torch.float64
 _PLAIN_TENSORS = Tensor, torch.nn.Parameter
-_TINY = 2 * GRID.per_cpu_call  # channels times coordinates
+_TINY = 2 * TINY  # channels times coordinates
 _FAR = 1e30  # in float32, still finite once it is scaled to pixels
 
 

@@ -9,6 +9,9 @@ from ..problem import Problem, is_planar
 from .kernels import BackendUnavailable
 from .native import NativeKernels, addresses, load_extension
 
+# What going through a channels-last copy costs, in bilinear samples of a planar map.
+_PER_CELL, _PER_COPIED_VALUE = 12, 0.2
+
 
 class CpuKernels(NativeKernels):
     staging_bytes = 2**23  # within a last-level cache
@@ -26,8 +29,13 @@ class CpuKernels(NativeKernels):
         return buffer
 
     def reads_in_place(self, problem: Problem) -> bool:
-        import os
-        return not is_planar(problem.features) or os.environ.get("INPLACE") == "1"
+        """Planar maps are read a channel at a time, which pays if those or the cells are few."""
+        if not is_planar(problem.features):
+            return True
+        channels, height, width = problem.features.shape[2:]
+        cells = problem.planes * problem.height * problem.width
+        copying = cells * _PER_CELL + (cells + height * width) * channels * _PER_COPIED_VALUE
+        return cells * channels * (0.5 if problem.mode == "nearest" else 1) < copying
 
 
 def load_cpu(device: torch.device) -> CpuKernels:
