@@ -16,9 +16,9 @@ from typing import NamedTuple
 
 import torch
 
-from cvcs_fast.bench.report import format_table
 from cvcs_fast.engine import evaluate, load_config, train
 from cvcs_fast.engine.corpus import open_corpus
+from cvcs_fast.tables import format_table
 
 
 class Variant(NamedTuple):

@@ -5,6 +5,7 @@ import torch
 
 from cvcs_fast.bench import report
 from cvcs_fast.bench.workloads import WORKLOADS
+from cvcs_fast.tables import format_table
 
 ROWS = pytest.StashKey[list]()
 TABLES = pytest.StashKey[dict]()
@@ -48,4 +49,4 @@ def pytest_terminal_summary(terminalreporter, config):
     for title, rows in config.stash.get(TABLES, {}).items():
         terminalreporter.section(f"{title}: {machine}")
         cells = [[str(value) for value in row.values()] for row in rows]
-        terminalreporter.write_line(report.format_table([list(rows[0]), *cells]))
+        terminalreporter.write_line(format_table([list(rows[0]), *cells]))

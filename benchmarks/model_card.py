@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from cvcs_fast.bench.report import format_table
 from cvcs_fast.counting import CrowdCounter
 from cvcs_fast.data import generate_scenes, open_scenes, synth
 from cvcs_fast.data.background import spread_over
 from cvcs_fast.engine import adapt, evaluate, load_adapt_config
 from cvcs_fast.models import CVCS
+from cvcs_fast.tables import format_table
 
 KEYS = "mean_count", "mae", "nae", "bias", "constant_mae"
 

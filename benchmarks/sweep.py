@@ -2,11 +2,9 @@
 
 import argparse
 import csv
-import random
 import re
 import statistics
 import sys
-import time
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +15,8 @@ from tqdm import tqdm
 
 from cvcs_fast.bench import report
 from cvcs_fast.bench.compare import PASSES
+from cvcs_fast.bench.measure import in_turns
+from cvcs_fast.tables import format_table
 
 TARGET = 2
 
@@ -32,19 +32,6 @@ class Result(NamedTuple):
     @property
     def ratio(self):
         return self.eager_ms / self.ms
-
-
-def in_turns(runs, device, seconds):
-    """The median ms of each run, from warm caches. Shuffled turns share out the machine's moods."""
-    synchronize = torch.get_device_module(device).synchronize
-    times, deadline = [[] for _ in runs], time.perf_counter() + seconds
-    while not times[0] or time.perf_counter() < deadline + seconds * 4 * (len(times[0]) < 3):
-        for run, record in random.sample(list(zip(runs, times, strict=True)), len(runs)):
-            start = time.perf_counter()
-            run()
-            synchronize(device)
-            record.append(time.perf_counter() - start)
-    return [1e3 * statistics.median(own) for own in times]
 
 
 def agree(setting, results, expected):
@@ -80,8 +67,8 @@ def measure(setting, device, seed):
 
 
 def timed(runs, device):
-    ms = in_turns(runs, device, 0.06)
-    return in_turns(runs, device, 0.3) if ms[1] < 1.2 * TARGET * ms[0] else ms
+    ms = in_turns(runs, device, 0.05)
+    return in_turns(runs, device, 0.15, 3) if ms[1] < 1.2 * TARGET * ms[0] else ms
 
 
 def summary(results):
@@ -91,7 +78,7 @@ def summary(results):
             figures = (f"{of(ratios):.1f}" for of in (min, statistics.median, max))
             misses = sum(ratio < TARGET for ratio in ratios)
             table.append([function, str(len(ratios)), *figures, str(misses)])
-    return report.format_table(table)
+    return format_table(table)
 
 
 def plot(file, results, title):
@@ -136,9 +123,7 @@ def main():
     header = ["function", "setting", "pass", "ms", "eager ms", "ratio"]
     rows = [[*own[:3], *(f"{x:.4g}" for x in own[3:5]), f"{own.ratio:.2f}"] for own in results]
     title = f"{report.describe_device(options.device)}; torch {torch.__version__}"
-    print(
-        title, report.format_table([header, *rows[: options.worst]]), summary(results), sep="\n\n"
-    )
+    print(title, format_table([header, *rows[: options.worst]]), summary(results), sep="\n\n")
     if options.csv:
         with options.csv.open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([header, *rows])

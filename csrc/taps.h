@@ -132,7 +132,8 @@ struct Footprint {
   CVCS_KERNEL_INLINE Taps<Real> taps(int64_t row_stride, int64_t pixel_stride) const {
     const int64_t across = has_right ? pixel_stride : 0;
     const int64_t below = offset + (has_down ? row_stride : 0);
-    const TapWeights<Real> weights(AxisTaps<Real>::weights(right, has_right), AxisTaps<Real>::weights(down, has_down), scale);
+    const TapWeights<Real> weights(AxisTaps<Real>::weights(right, has_right),
+                                   AxisTaps<Real>::weights(down, has_down), scale);
     return {{offset, offset + across, below, below + across},
             {weights.top_left, weights.top_right, weights.bottom_left, weights.bottom_right}};
   }

@@ -98,3 +98,19 @@ def test_example_recovers_a_camera_pose():
     assert knocked == ("1.0000", "20.00")
     assert float(degrees) < 0.01
     assert float(centimetres) < 0.5
+
+
+def test_help_needs_no_torch_and_the_package_loads_on_first_use():
+    program = """
+import contextlib, sys
+import cvcs_fast as cf
+from cvcs_fast.cli import main
+with contextlib.suppress(SystemExit):
+    main(["--help"])
+assert not {"torch", "numpy"} & set(sys.modules)
+assert "fuse_views" in dir(cf) and not hasattr(cf, "fuse")
+from cvcs_fast import *
+assert nn.ViewFusion and models.CVCS.load() and fuse_views is cf.fuse_views
+assert not {"torch._dynamo", "cv2", "triton"} & set(sys.modules)
+"""
+    assert "demo" in subprocess.check_output([sys.executable, "-c", program], text=True)

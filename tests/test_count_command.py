@@ -186,3 +186,18 @@ def test_several_scenes_get_a_folder_each(tmp_path, model):
     main(["count", str(data), "--out", str(tmp_path / "all"), "--model", str(model)])
     name = open_scenes(data)[1].name
     assert count(data, tmp_path / "one", model, "--scene", name) == table(tmp_path / "all" / name)
+
+
+def test_it_says_why_if_only_cameras_that_see_nothing_have_a_signal(tmp_path, model):
+    write_folder(tmp_path / "dead", [0])
+    write_folder(tmp_path / "live", [0])
+    cameras = (
+        {"frames": name, "calibration": calibration((0, -9, 8), (0, 0, 0))}
+        for name in ("dead", "live")
+    )
+    scene = open_scenes(write_scene(tmp_path, *cameras))[0]
+    (flat,) = (tmp_path / "dead").iterdir()
+    cv2.imwrite(str(flat), cv2.imread(str(flat)) * 0)
+    turned = scene.cameras.nudge([[0, 0, 0], [2, 0, 0]], [0, 0, 0])
+    with pytest.raises(UnreadableFrame, match="no frame can be counted: the cameras that have"):
+        count_footage(dataclasses.replace(scene, cameras=turned), tmp_path / "out", model=model)

@@ -51,6 +51,14 @@ def gradients(model, density):
     return torch.autograd.grad((density * weights).sum() * 100, list(model.parameters()))
 
 
+def test_patches_that_are_decoded_in_chunks_give_the_same_gradients():
+    patches = cf.GroundGrid([[-7, -6, 1.75], [-3, -5, 1.75], [0, 1, 1.75]], 1, (6, 7))
+    whole, chunked = (small(view_chunk=n).double() for n in (0, 4))
+    inputs = pictures(), make_rig(4), patches
+    expected = gradients(whole, whole(*inputs, seeds=[1, 2]))
+    assert_close(gradients(chunked, chunked(*inputs, seeds=[1, 2])), expected)
+
+
 def test_the_default_has_the_layers_of_the_paper():
     with torch.device("meta"):
         model = CVCS()
@@ -122,6 +130,16 @@ class TestEveryVariant:
         expected = gradients(whole, whole(*inputs, seeds=[1, 2]))
         assert_close(gradients(chunked, chunked(*inputs, seeds=[1, 2])), expected)
         assert sum(not gradient.any() for gradient in expected) <= 5  # behind conv3's zeros
+
+    @torch.no_grad()
+    def test_the_quicker_layers_of_inference_agree(self, variant, device):
+        model, inputs = (
+            small(**variant).eval().to(device),
+            (pictures().to(device), make_rig(4), GRID),
+        )
+        with torch.enable_grad():
+            expected = model(*inputs)
+        assert_close(model.requires_grad_(False)(*inputs), expected, rtol=1e-4, atol=1e-7)
 
     def test_it_is_saved_whole(self, variant, device, tmp_path):
         model, inputs = (

@@ -217,3 +217,29 @@ def test_scenes_without_labels_are_passed_over():
     scenes = [replace(spot_scene(), frames=[1], name="bare"), spot_scene()]
     for samples in RandomSamples(scenes, PLAIN, 6), EveryFrame(scenes, PLAIN):
         assert {sample.origins[0][0] for sample in samples} == {"spots"}
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_merged_patches_cover_what_the_patches_do(seed):
+    scene = spot_scene()
+    whole = scene.area.grid()
+    apart = replace(PLAIN, patches=9, patch_shape=tuple(side * 2 // 3 for side in whole.shape))
+    patches, merged = (
+        replace(apart, merge_patches=merge).draw(scene, scene.frames[0], seed) for merge in (0, 1)
+    )
+    assert patches.cover is None
+    assert merged.cover.shape == merged.density.shape == (1, 1, *merged.grid.shape)
+    cells = merged.grid.to_cell(patches.grid.points()[..., :2]).round().long().flatten(0, -2)
+    times = torch.zeros(merged.grid.shape).index_put_(tuple(cells.T), torch.tensor(1.0), True)
+    assert times.max() > 1
+    assert_close(merged.cover[0, 0], times / len(cells))
+
+
+def test_merged_patches_never_have_more_cells_than_the_patches():
+    scene, sampling = (
+        spot_scene(),
+        replace(PLAIN, patches=4, patch_shape=(4, 8), merge_patches=True),
+    )
+    batch = collate([sampling.draw(scene, scene.frames[0], seed) for seed in range(8)])
+    assert batch.cover[0].numel() <= 4 * 4 * 8
+    assert_close(batch.cover.sum((1, 2, 3)), torch.ones(8))

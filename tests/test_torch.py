@@ -9,6 +9,7 @@ import weakref
 import pytest
 import torch
 from cases import assert_all_close, assert_close, make_case, upstream
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import cvcs_fast as cf
 from cvcs_fast.ops.problem import Problem
@@ -239,3 +240,22 @@ print([name for name in ("cvcs_fast._C", "cv2", "triton", "torch._dynamo") if na
 """
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.strip() == "['cvcs_fast._C']"
+
+
+def test_a_lazily_negated_tensor_is_read_as_its_values():
+    case = make_case()
+    negated = torch.complex(case.features, case.features).conj().imag
+    assert negated.is_neg()
+    assert torch.equal(case.call(features=negated), case.call(features=-case.features))
+
+
+def test_a_dispatch_mode_sees_both_passes():
+    class Watcher(TorchDispatchMode):
+        def __torch_dispatch__(self, op, types, arguments=(), keywords=None):
+            seen.add(op.name())
+            return op(*arguments, **keywords or {})
+
+    case, seen = make_case(), set()
+    with Watcher():
+        case.run(("cpu", "cpu"))
+    assert {"cvcs_fast::fuse", "cvcs_fast::fuse_backward"} <= seen

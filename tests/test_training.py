@@ -336,3 +336,11 @@ def test_on_cuda_it_follows_the_cpu(tmp_path, change):
     train(tmp_path / "gpu", quick(*shared, "run={device: cuda, workers: 2}", change))
     last = [[loss for loss in losses(tmp_path / name)[-8:] if loss] for name in ("gpu", "cpu")]
     assert last[0] == pytest.approx(last[1], rel=0.2)
+
+
+def test_merged_patches_have_the_loss_of_the_patches(tmp_path):
+    """One patch merges into itself."""
+    alike = SGD, "patches=1", "pretrain_steps=0"
+    train(tmp_path / "apart", quick(*alike))
+    train(tmp_path / "merged", quick(*alike, "merge_patches=true"))
+    assert losses(tmp_path / "merged") == pytest.approx(losses(tmp_path / "apart"), rel=1e-4)

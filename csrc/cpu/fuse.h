@@ -59,7 +59,8 @@ CVCS_FLATTEN void fuse_along_channels(const Problem& problem, const Visit<T>& vi
       }
       for (int k = 1; k < count && !takes_max; ++k) {
         CVCS_UNROLL
-        for (int i = 0; i < kVectors; ++i) fused[i] += blend<n>(features + c + i * n, samples[k].taps);
+        for (int i = 0; i < kVectors; ++i)
+          fused[i] += blend<n>(features + c + i * n, samples[k].taps);
       }
       CVCS_UNROLL
       for (int i = 0; i < kVectors; ++i) {
@@ -136,7 +137,8 @@ void fuse(const Problem& problem, Maps out, uint8_t* winner, int threads) {
       fuse_along_channels(problem, visit, target, winners, stream);
     } else {
       feature_layout<T>(problem).with_loads([&](auto loads) {
-        const auto fuse = problem.reduce == Reduce::Max ? fuse_along_cells<loads, true, T> : fuse_along_cells<loads, false, T>;
+        const auto fuse = problem.reduce == Reduce::Max ? fuse_along_cells<loads, true, T>
+                                                        : fuse_along_cells<loads, false, T>;
         fuse(problem, run, target, channel_stride, cell_stride, winners);
       });
     }

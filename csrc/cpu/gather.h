@@ -43,8 +43,8 @@ CVCS_INLINE Pairs gather_pairs(const T* from, const int64_t* offsets) {
   using Word = std::conditional_t<sizeof(T) == 2, float, double>;
   constexpr auto kEach = std::make_integer_sequence<int, kHalf>{};
   return evens_and_odds(gather_words<Word, kHalf>(from, offsets, kEach),
-               gather_words<Word, kHalf>(from, offsets + kHalf, kEach),
-               std::make_integer_sequence<int, 2 * kHalf>{});
+                        gather_words<Word, kHalf>(from, offsets + kHalf, kEach),
+                        std::make_integer_sequence<int, 2 * kHalf>{});
 }
 
 }  // namespace cvcs::cpu::CVCS_ISA

@@ -15,7 +15,7 @@ struct Sight {
   PerCell<Real> weight;    // 0 where it does not see
   PerCell<Real> gradient;  // of the weight, and then of the score
   uint64_t cells;          // those that it sees
-  int64_t start;  // of its features
+  int64_t start;           // of its features
   int view;
   bool is_noise;
 
@@ -34,9 +34,9 @@ struct alignas(64) Run {
   PerCell<Real> blanks;  // their weighted sum: 0, or NaN
 
   Layer layer;
-  int64_t first;   // row·w + column of its first cell
-  int64_t output;  // the same cell in [layers, h, w]
-  int count;       // of cells
+  int64_t first;                    // row·w + column of its first cell
+  int64_t output;                   // the same cell in [layers, h, w]
+  int count;                        // of cells
   Sight<Real>*sights, *sights_end;  // in view order, so noise views come last
 
   CVCS_INLINE Sight<Real>* begin() const { return sights; }

@@ -82,7 +82,9 @@ struct alignas(64) Reads {
       for_lanes(count, [&](int i) {
         const auto across = split(sampling, x[i], size.width);
         const auto down = split(sampling, y[i], size.height);
-        const TapWeights<Real> weights(AxisTaps<Real>::weights(across.share, across.has_next), AxisTaps<Real>::weights(down.share, down.has_next), scale[i]);
+        const TapWeights<Real> weights(AxisTaps<Real>::weights(across.share, across.has_next),
+                                       AxisTaps<Real>::weights(down.share, down.has_next),
+                                       scale[i]);
         weight[0][i] = weights.top_left;
         weight[1][i] = weights.top_right;
         weight[2][i] = weights.bottom_left;

@@ -59,7 +59,8 @@ class PairRuns {
   void for_each(Body body) {
     const int64_t cells = problem_.grid.pixels(), sample = map_ / problem_.views;
     Span* span = spans_;
-    for (int64_t plane = sample * problem_.planes; plane < (sample + 1) * problem_.planes; ++plane) {
+    for (int64_t plane = sample * problem_.planes; plane < (sample + 1) * problem_.planes;
+         ++plane) {
       const int64_t pair = problem_.pair({sample, plane, 0}, int(map_ % problem_.views), 0);
       const int64_t cell = problem_.cell_of(pair);
       for (int64_t i = 0; i < cells; i += kRunLength) {
@@ -202,7 +203,8 @@ void splat(const Problem& problem, Upstream upstream, Tables tables, Maps out, i
       splatter.finish();
       const int64_t done = (bottom - top) * row_values;
       if (top >= first && out.planar) {
-        transpose(sums, channels, target + top * size.width, size.pixels(), done / channels, channels);
+        transpose(sums, channels, target + top * size.width, size.pixels(), done / channels,
+                  channels);
       } else if (top >= first) {
         for_vectors<Real>(done, [=](auto n, int64_t i) {
           store_result<n>(target + top * row_values + i, load<n>(sums + i), stream);

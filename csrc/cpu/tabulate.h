@@ -65,7 +65,8 @@ CVCS_FLATTEN void dots_along_cells(const Problem& problem, const Visit<T>& visit
         const auto upstream = where_won<N, Real>(winners, at, sight.view, load<N>(grads + at));
         sight.reads.template gather_taps<kLoads>(features + c * step, i, values);
         CVCS_UNROLL
-        for (int tap = 0; tap < 4; ++tap) dots[tap] = multiply_add(upstream, values[tap], dots[tap]);
+        for (int tap = 0; tap < 4; ++tap)
+          dots[tap] = multiply_add(upstream, values[tap], dots[tap]);
       }
       CVCS_UNROLL
       for (int tap = 0; tap < 4; ++tap) store<N>(sight.reads.weight[tap] + i, dots[tap]);
@@ -150,7 +151,8 @@ CVCS_FLATTEN void tabulate_run(const Problem& problem, const Run<Real>& run, Tab
   }
   if (!tables.gradient) return;
   if (problem.scores) weigh_backward(run);
-  for (const Sight<Real>& sight : run) run.write(problem, tables.gradient, sight.view, sight.gradient);
+  for (const Sight<Real>& sight : run)
+    run.write(problem, tables.gradient, sight.view, sight.gradient);
 }
 
 // The problem has features only if a gradient is to be made from them.
@@ -164,7 +166,8 @@ void tabulate(const Problem& problem, Upstream upstream, Tables tables, int thre
       const int64_t first = visit.run.output * problem.channels;
       auto dots = dots_along_channels<T>;
       if (transposes) {
-        feature_layout<T>(problem).with_loads([&](auto loads) { dots = dots_along_cells<loads, T>; });
+        feature_layout<T>(problem).with_loads(
+            [&](auto loads) { dots = dots_along_cells<loads, T>; });
       }
       dots(problem, visit, static_cast<const T*>(upstream.grad) + first,
            upstream.winner ? upstream.winner + first : nullptr);

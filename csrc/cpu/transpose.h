@@ -22,7 +22,8 @@ CVCS_INLINE void transpose_square(const From* from, int64_t from_stride, To* to,
     rows[i] = load<N>(from + i * from_stride);
     if constexpr (N == kLanes<RealFor<From>>) {
       // The far-apart lines of a later square, which the hardware cannot foresee.
-      from_stride < to_stride ? __builtin_prefetch(to + (i + N) * to_stride + N - 1) : __builtin_prefetch(from + i * from_stride + 3 * N);
+      from_stride < to_stride ? __builtin_prefetch(to + (i + N) * to_stride + N - 1)
+                              : __builtin_prefetch(from + i * from_stride + 3 * N);
     }
   }
   CVCS_UNROLL
@@ -62,23 +63,28 @@ CVCS_FLATTEN void unzip(const T* pixels, T* planes, int64_t stride, int64_t coun
 
 // to[j·to_stride + i] = from[i·from_stride + j], converting on the way.
 template <class From, class To, int N = kLanes<RealFor<From>>>
-CVCS_FLATTEN void transpose(const From* from, int64_t from_stride, To* to, int64_t to_stride, int64_t rows,
-               int64_t columns) {
+CVCS_FLATTEN void transpose(const From* from, int64_t from_stride, To* to, int64_t to_stride,
+                            int64_t rows, int64_t columns) {
   if constexpr (N > 1) {
     if (rows < N || columns < N) {
-      return transpose<From, To, (N > 4 ? N / 2 : 1)>(from, from_stride, to, to_stride, rows, columns);
+      return transpose<From, To, (N > 4 ? N / 2 : 1)>(from, from_stride, to, to_stride, rows,
+                                                      columns);
     }
   }
-  if constexpr (N == 1 && std::is_same_v<From, To>) {  // two or three channels, too few for a square
+  if constexpr (N == 1 &&
+                std::is_same_v<From, To>) {  // two or three channels, too few for a square
     if (rows == to_stride && (rows == 2 || rows == 3)) {
-      return with_constant<2, 3>(int(rows), [=](auto n) { zip<n>(from, from_stride, to, columns); });
+      return with_constant<2, 3>(int(rows),
+                                 [=](auto n) { zip<n>(from, from_stride, to, columns); });
     }
     if (columns == from_stride && (columns == 2 || columns == 3)) {
-      return with_constant<2, 3>(int(columns), [=](auto n) { unzip<n>(from, to, to_stride, rows); });
+      return with_constant<2, 3>(int(columns),
+                                 [=](auto n) { unzip<n>(from, to, to_stride, rows); });
     }
   }
   // Squares go along the side with the far-apart lines first, so that few streams are open at
-  // once; single values go along the longer side. The last square on each side overlaps its neighbour.
+  // once; single values go along the longer side. The last square on each side overlaps its
+  // neighbour.
   const bool along_rows = N > 1 ? from_stride < to_stride : rows > columns;
   const int64_t outer = along_rows ? columns : rows, inner = along_rows ? rows : columns;
   for (int64_t a = 0; a < outer; a += N) {

@@ -10,7 +10,8 @@ namespace cvcs::cpu::CVCS_ISA {
 constexpr int64_t kTileRows = 8;
 constexpr int kAhead = 3;  // how many cells or pairs before its use memory is asked for
 
-// Whether vectors go across the features' channels. If those are few or apart, they go across cells.
+// Whether vectors go across the features' channels. If those are few or apart, they go across
+// cells.
 CVCS_INLINE bool along_channels(const Problem& problem) {
   return problem.channel_stride == 1 && problem.channels >= 8;
 }
@@ -118,7 +119,8 @@ void for_runs(const Problem& problem, int threads, size_t scratch_bytes, const B
     run.layer = problem.layer(layer);
     run.sights = static_cast<Sight<Real>*>(scratch);
     View<Real> composed[kMaxViews];
-    for (int v = 0; v < views; ++v) compose(problem, run.layer, run.layer.first_view + v, composed[v]);
+    for (int v = 0; v < views; ++v)
+      compose(problem, run.layer, run.layer.first_view + v, composed[v]);
     PixelFetcher<T> fetcher(problem);
     auto* lists = reinterpret_cast<Sample<Real>*>(run.sights + views);
     const Visit<T> visit{run, fetcher, lists, reinterpret_cast<char*>(lists) + list_bytes};

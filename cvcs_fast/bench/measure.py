@@ -3,9 +3,10 @@
 import functools
 import itertools
 import os
+import random
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -46,6 +47,22 @@ def median_ms(run: Callable[[], object], device: torch.device, seconds: float = 
     while len(times) < 5 or time.perf_counter() < deadline:
         times.append(_time_once(run, device))
     return statistics.median(times)
+
+
+def in_turns(
+    runs: Sequence[Callable[[], object]], device: torch.device, seconds: float, turns: int = 1
+) -> list[float]:
+    """The median ms of each run, from warm caches. Shuffled turns share out the machine's moods."""
+    synchronize = torch.get_device_module(device).synchronize
+    times: list[list[float]] = [[] for _ in runs]
+    deadline = time.perf_counter() + seconds
+    while len(times[0]) < turns or time.perf_counter() < deadline:
+        for index in random.sample(range(len(runs)), len(runs)):
+            start = time.perf_counter()
+            runs[index]()
+            synchronize(device)
+            times[index].append(time.perf_counter() - start)
+    return [1e3 * statistics.median(own) for own in times]
 
 
 def peak_bytes(run: Callable[[], object], device: torch.device) -> int:

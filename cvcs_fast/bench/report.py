@@ -6,6 +6,7 @@ from statistics import geometric_mean
 
 import torch
 
+from ..tables import format_table
 from .compare import Row
 
 
@@ -28,13 +29,6 @@ def describe_device(device: torch.device) -> str:
         return f"{torch.cuda.get_device_name(device)}, sm_{major}{minor}"
     capability = torch.backends.cpu.get_cpu_capability()
     return f"{platform.machine()}, {capability}, {torch.get_num_threads()} threads"
-
-
-def format_table(table: Sequence[Sequence[str]]) -> str:
-    """In Markdown; the first row is the header."""
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    rows = [table[0], ["-" * width for width in widths], *table[1:]]
-    return "\n".join(f"| {' | '.join(map(str.ljust, row, widths))} |" for row in rows)
 
 
 def format_rows(rows: Sequence[Row]) -> str:

@@ -5,19 +5,21 @@ import dataclasses
 import json
 import sys
 
-import torch
-
-from ..bench import report
-from ..bench.compare import compare
-from ..bench.workloads import WORKLOADS
-from ..ops import available_backends
-from ..ops.backends import LOADERS, resolve_backend
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--workload", nargs="+", choices=WORKLOADS, help="default: all; on a CPU, small and cvcs")
-    add("--backend", nargs="+", choices=LOADERS, help="default: each one that can run")
+    add(
+        "--workload",
+        nargs="+",
+        metavar="NAME",
+        help="small, cvcs, plaza, venue; default: all, or on a CPU the first two",
+    )
+    add(
+        "--backend",
+        nargs="+",
+        metavar="NAME",
+        help="cuda, triton or cpu; default: each that can run",
+    )
     add("--device", help="cpu, cuda or cuda:N; default: the GPU, if there is one")
     add("--dtype", choices=["float32", "float16", "bfloat16"], help="default: bfloat16 on a GPU")
     add("--nchw", action="store_true", help="give our op NCHW features, not channels-last ones")
@@ -27,7 +29,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    device = torch.device(options.device or report.default_device())
+    import torch
+
+    from ..bench import report
+    from ..bench.compare import compare
+    from ..bench.workloads import WORKLOADS
+    from ..engine.world import choose_device
+    from ..ops.backends import available_backends, resolve_backend
+    from ..ops.problem import check_choice
+
+    device = choose_device(options.device)
+    workloads = options.workload or report.default_workloads(device)
+    for workload in workloads:
+        check_choice("--workload", workload, tuple(WORKLOADS))
     dtype = getattr(torch, options.dtype) if options.dtype else report.default_dtype(device)
     names = options.backend or available_backends(device)[:-1] or [device.type]
     backends = [resolve_backend(name, device) for name in names]
@@ -35,7 +49,7 @@ def run(options: argparse.Namespace) -> None:
     setup = f"{report.describe_device(device)}; torch {torch.__version__}; {dtype}, {layout}"
 
     rows = []
-    for workload in options.workload or report.default_workloads(device):
+    for workload in workloads:
         rows += compare(
             workload,
             backends,

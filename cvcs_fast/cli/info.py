@@ -3,12 +3,7 @@
 import argparse
 import platform
 
-import torch
-
 from .. import __version__
-from ..bench.report import describe_device
-from ..ops.backends import LOADERS, available_backends, kernels_for, why_unavailable
-from ..ops.backends.native import describe_build
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +11,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    import torch
+
+    from ..bench.report import describe_device
+    from ..ops.backends import LOADERS, available_backends, kernels_for, why_unavailable
+    from ..ops.backends.native import describe_build
+
     print(f"cvcs_fast {__version__}, torch {torch.__version__}, Python {platform.python_version()}")
     print(f"built: {describe_build()}")
     gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())]

@@ -16,10 +16,10 @@ from torch import Tensor
 
 from ..data import Area, Scene
 from ..data.area import HEAD_HEIGHT
-from ..data.images import describe_size, resized, same_shape
+from ..data.images import describe_size, resized, same_shape, to_rgb
 from ..data.opening import open_scene
 from ..data.placement import check_zone
-from ..data.scene import MASKED, Image, Source, UnreadableFrame
+from ..data.scene import Image, Source, UnreadableFrame, painted
 from ..engine.sizing import picture_size
 from ..engine.world import choose_device, precision_on
 from ..geometry import Cameras, GroundGrid
@@ -176,12 +176,7 @@ class CrowdCounter:
 
     def painted(self, view: int, picture: Image) -> Image:
         """A picture of the view's size, with what its mask hides painted over."""
-        mask = self._masks[view]
-        return (
-            picture
-            if mask is None
-            else np.where(mask[..., None], picture, np.array(MASKED, np.uint8))
-        )
+        return painted(picture, self._masks[view])
 
     def plan(self, views: tuple[int, ...] | None = None) -> _Plan:
         """For those cameras, or for all."""
@@ -270,7 +265,7 @@ class CrowdCounter:
                 f"frames[{view}] must be a picture of 3 colours or 1, shaped like its camera's, "
                 f"{describe_size(calibrated)}; got shape {list(np.shape(frame))}"
             )
-        return resized(pixels, size)[..., :: -1 if bgr else 1]
+        return (to_rgb if bgr else resized)(pixels, size)
 
     def _extract(self, pictures: Mapping[int, Image], plan: _Plan) -> Tensor:
         """Channels-last [1, V, C, H, W]."""
@@ -292,7 +287,8 @@ class CrowdCounter:
 
 
 def _is_flat(picture: Image) -> bool:
-    return bool(np.ptp(picture[::4, ::4], (0, 1)).max() <= _FLAT)
+    """A coarse look settles it for most pictures."""
+    return all(np.ptp(picture[::step, ::step], (0, 1)).max() <= _FLAT for step in (64, 4))
 
 
 def at_one_size(maps: Sequence[Tensor]) -> list[Tensor]:

@@ -104,7 +104,8 @@ def count_footage(
                 raise Interrupted(f"stopped after frame {read.frame}; the results so far are kept")
 
     if history.busiest is None:
-        raise UnreadableFrame(f"no frame can be counted: {next(iter(reasons.values()))}")
+        reason = next(iter(reasons.values()), "the cameras that have a signal see none of the area")
+        raise UnreadableFrame(f"no frame can be counted: {reason}")
     left_out = {scene.views[view]: (missed[view], reasons[view]) for view in sorted(missed)}
     mean, (frame, busiest) = history.sums[:, 0].sum() / history.counted, history.busiest
     return Summary(history.counted, float(mean), busiest.count, frame, left_out)

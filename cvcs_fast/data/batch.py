@@ -24,6 +24,7 @@ class Batch(NamedTuple):
     unmasked: Tensor  # bool [B, P, L, V, h, w]: False where a mask hides a cell at one of L heights
     density: Tensor | None  # float32 [B, P, h, w], in people per cell; None without labels
     image_density: Tensor | None  # float32 [B, V, H', W'], if it was asked for
+    cover: Tensor | None  # float32 [B, 1, h, w]: of merged patches, the weight in a mean over them
     origins: tuple[tuple[str, int, tuple[int, ...]], ...]  # each sample's scene, frame and views
 
     def to(self, device: Destination, non_blocking: bool = False) -> Batch:
@@ -63,6 +64,7 @@ def collate(batches: Sequence[Batch]) -> Batch:
         joined(lambda b: b.unmasked),
         joined(lambda b: b.density),
         joined(lambda b: b.image_density),
+        joined(lambda b: b.cover),
         tuple(origin for batch in batches for origin in batch.origins),
     )
 

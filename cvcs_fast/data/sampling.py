@@ -22,6 +22,7 @@ from .density import SIGMA, ground_density, image_density
 from .numbering import ascending
 from .scene import People, Scene, UnreadableFrame
 
+_SIDE_STEP = 4  # cells: cuDNN plans anew for each shape of merged patches
 _ATTEMPTS = 20  # frames to try before giving up on unreadable footage
 
 
@@ -35,6 +36,7 @@ class Sampling:
     heights: tuple[float, ...] = ()  # that the model projects at, if not just at head height
     patches: int = 0  # 0 gives one grid over the whole area
     patch_shape: tuple[int, int] = (160, 180)
+    merge_patches: bool = False  # gives one grid around them, so that overlaps are decoded once
     sigma: float = SIGMA  # in cells of the ground or image map
     image_density: tuple[int, int] | None = None  # the size of the image maps, if any are wanted
     labels: bool = True  # if False, none are read
@@ -70,7 +72,7 @@ class Sampling:
         """One sample, as a batch of one. The views depend on `seed` and on no other setting."""
         choices, changes, ground = np.random.default_rng(seed).spawn(3)
         views, images, cameras, area = self._read(scene, frame, choices, changes)
-        grid = self._grid(area, cameras, ground)
+        grid, cover = self._grid(area, cameras, ground)
         sight = scene.sightlines(frame, views, cameras, grid, self.heights)
         counted = scene.counts_at(area, grid.points()) & sight.flatten(2, 3).any(2)
         density, per_view = None, None
@@ -89,6 +91,7 @@ class Sampling:
             sight if scene.has_masks(views) else torch.ones_like(sight),
             density,
             per_view,
+            cover,
             ((scene.name, frame, tuple(views)),),
         )
 
@@ -124,12 +127,14 @@ class Sampling:
             return people
         return People(people.heads, people.seen & cameras.project(people.heads)[1])
 
-    def _grid(self, area: Area, cameras: Cameras, rng: np.random.Generator) -> GroundGrid:
-        """Planes [1, P]. Patches are windows of the whole grid, around ground that is in view."""
+    def _grid(
+        self, area: Area, cameras: Cameras, rng: np.random.Generator
+    ) -> tuple[GroundGrid, Tensor | None]:
+        """Planes [1, P] and any cover. Patches are windows of the whole grid, on seen ground."""
         angle = math.radians(rng.uniform(-1, 1) * self.augmentation.turn)
         whole = area.grid(self.cell, angle=angle)
         if not self.patches:
-            return GroundGrid(whole.origin[None, None], whole.steps, whole.shape)
+            return GroundGrid(whole.origin[None, None], whole.steps, whole.shape), None
         spots = area.lattice(HEAD_HEIGHT, side=33).flatten(0, 1)
         in_view = spots[cameras.project(spots)[1].any(0)]
         spots = in_view if len(in_view) else spots
@@ -137,8 +142,28 @@ class Sampling:
         corners = anchors.round() - rng.integers(self.patch_shape, size=(self.patches, 2))
         spare = np.subtract(whole.shape, self.patch_shape)  # negative if the area is the smaller
         corners = corners.clip(spare.clip(max=0), spare.clip(min=0))
-        origins = whole.origin + torch.from_numpy(corners) @ whole.steps
-        return GroundGrid(origins[None], whole.steps, self.patch_shape)
+        shape, cover = self.patch_shape, None
+        if self.merge_patches:
+            corners, cover = _merged(corners.astype(np.int64), shape, whole.shape)
+            shape = cover.shape[2], cover.shape[3]
+        origins = whole.origin + torch.from_numpy(corners).double() @ whole.steps
+        return GroundGrid(origins[None], whole.steps, shape), cover
+
+
+def _merged(
+    corners: NDArray[np.int64], patch: tuple[int, int], whole: tuple[int, int]
+) -> tuple[NDArray[np.int64], Tensor]:
+    """The corner [1, 2] of a window around the patches at `corners` [P, 2], and its cover."""
+    # Patches are drawn towards the first, until the window is no larger than they are together.
+    slack = (np.multiply(patch, math.sqrt(len(corners)) - 1) // 2).astype(np.int64)
+    starts = corners.clip(corners[0] - slack, corners[0] + slack)
+    starts, ends = starts.clip(0, whole), (starts + patch).clip(0, whole)
+    first = starts.min(0)
+    sides = -((first - ends.max(0)) // _SIDE_STEP) * _SIDE_STEP
+    cover = torch.zeros(1, 1, *sides.tolist())
+    for (top, left), (bottom, right) in zip(starts - first, ends - first, strict=True):
+        cover[..., top:bottom, left:right] += 1
+    return first[None], cover / (len(corners) * math.prod(patch))
 
 
 class RandomSamples(Dataset[Batch]):

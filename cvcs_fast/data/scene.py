@@ -11,6 +11,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -24,6 +25,14 @@ from .area import HEAD_HEIGHT, Area
 Image = NDArray[np.uint8]  # [height, width, 3], RGB
 SPLITS = "train", "test"
 MASKED = 124, 116, 104  # ImageNet's mean colour, which an extractor takes for nothing
+
+
+def painted(image: Image, mask: NDArray[np.bool_] | None) -> Image:
+    """With all that is False in `mask` painted over; `image` is left as it is."""
+    if mask is None:
+        return image
+    paint = np.tile(np.array(MASKED * mask.shape[1], np.uint8), len(mask)).reshape(image.shape)
+    return np.asarray(cv2.copyTo(image, mask.view(np.uint8), paint), np.uint8)
 
 
 class UnreadableFrame(ValueError):
@@ -111,8 +120,7 @@ class Scene:
             except UnreadableFrame as error:
                 left_out[view] = str(error)
                 continue
-            if (mask := self.mask(view, (height, width))) is not None:
-                np.copyto(image, np.array(MASKED, np.uint8), where=~mask[..., None])
+            image = painted(image, self.mask(view, (height, width)))
             read.append(view)
             images.append(torch.from_numpy(image).permute(2, 0, 1))
             cameras.append(camera)

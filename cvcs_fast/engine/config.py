@@ -66,6 +66,7 @@ class LoopConfig(Section):
     views: Views | tuple[Views, Views]
     patches: Annotated[int, Field(ge=0, le=1000)]
     patch_shape: tuple[Positive, Positive]
+    merge_patches: bool = False
     augmentation: Augmentation = Augmentation()
     batch: Annotated[int, Field(ge=1, le=10**4)]  # in each process, in each pass
     accumulate: Annotated[int, Field(ge=1, le=10**4)] = 1  # passes in each step
@@ -113,6 +114,7 @@ class LoopConfig(Section):
             sigma=model.sigma,
             patches=self.patches,
             patch_shape=self.patch_shape,
+            merge_patches=self.merge_patches,
             augmentation=self.augmentation,
         )
 

@@ -100,7 +100,8 @@ class _Run:
         self.model.to(world.device)
         self.average.to(world.device)
         if config.run.compile:
-            self.model.decoder.compile(dynamic=False)
+            if not config.merge_patches:  # whose shapes change
+                self.model.decoder.compile(dynamic=False)
             if not job.model.dropout:  # whose seeds would make it compile anew at every step
                 self.model.extractor.compile(dynamic=False)
         self.journal = Journal(folder, config, self.step, length) if world.leads else None

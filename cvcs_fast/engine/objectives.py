@@ -9,7 +9,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data import Batch, Sampling
-from ..geometry import Cameras
 from ..models import CVCS
 from ..models.convolutions import DENSITY_SCALE, Decoder
 from ..models.discriminator import Discriminator
@@ -32,12 +31,15 @@ class Objective(nn.Module):
     def forward(self, batches: Sequence[Batch], seeds: Sequence[int]) -> tuple[Tensor, Tensor]:
         """The loss, and the mean absolute error of the counts, for a batch of each kind of data."""
 
-    def compare(self, estimate: Tensor, truth: Tensor, maps: Tensor | int) -> tuple[Tensor, Tensor]:
+    def compare(
+        self, estimate: Tensor, truth: Tensor, maps: Tensor | int, cover: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """`forward`'s result, with samples weighing alike.
 
         Args:
             estimate, truth: people per cell [B, N, h, w], both 0 where nothing counts.
             maps: how many of each sample's N maps are not padding.
+            cover: the weights of a mean of squares over a map's cells; by default equal.
         """
         errors = estimate - truth
         if self.poisson:
@@ -45,7 +47,8 @@ class Objective(nn.Module):
             deviances = errors - truth * ((estimate + 1e-9) / (truth + 1e-9)).log()
             losses = deviances.sum((2, 3)) / (truth.sum((2, 3)) + _USUAL_CROWD).sqrt()
         else:
-            losses = (errors * DENSITY_SCALE).square().mean((2, 3))
+            squares = (errors * DENSITY_SCALE).square()
+            losses = squares.mean((2, 3)) if cover is None else (squares * cover).sum((2, 3))
         miscounts = errors.detach().sum((2, 3)).abs()
         return (losses.sum(1) / maps).mean(), (miscounts.sum(1) / maps).mean()
 
@@ -68,14 +71,18 @@ class SingleView(Objective):
     def sampling(self, sampling: Sampling) -> Sampling:
         height, width = map(self.extractor.map_side, sampling.size)
         return dataclasses.replace(
-            sampling, image_density=(height, width), patches=1, patch_shape=(1, 1)
+            sampling,
+            image_density=(height, width),
+            patches=1,
+            patch_shape=(1, 1),
+            merge_patches=False,
         )
 
     def forward(self, batches: Sequence[Batch], seeds: Sequence[int]) -> tuple[Tensor, Tensor]:
         (batch,) = batches
         assert batch.image_density is not None
         pictures = self.normalise(batch.images).flatten(0, 1)
-        cameras = Cameras.stack(camera for rig in batch.cameras for camera in rig)
+        cameras = batch.cameras.flatten()
 
         def count(part: slice) -> Tensor:
             hints = self.extractor.hints(cameras[part], pictures.shape[2:])
@@ -106,7 +113,7 @@ class MultiView(Objective):
     def count(self, batch: Batch, fused: Tensor, seen: Tensor) -> tuple[Tensor, Tensor]:
         assert batch.density is not None
         truth = batch.density.where(batch.counted, 0)
-        return self.compare(self.model.decode(fused, seen), truth, truth.shape[1])
+        return self.compare(self.model.decode(fused, seen), truth, truth.shape[1], batch.cover)
 
 
 class Adversarial(MultiView):

@@ -1,6 +1,5 @@
 """Turns what users pass (tensors, arrays, nested lists) into checked float64 tensors."""
 
-import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -99,7 +98,9 @@ def on_host(tensor: Tensor) -> np.ndarray:
     return tensor.numpy(force=True)
 
 
-def require(holds: Tensor | np.ndarray, message: str, values: Tensor | np.ndarray) -> None:
+def require(
+    holds: Tensor | np.ndarray | np.bool_, message: str, values: Tensor | np.ndarray
+) -> None:
     """Raises `message`, with the first offending entry of `values`, unless all of `holds` do."""
     if not holds.all():
         index = (~torch.as_tensor(holds)).nonzero()[0].tolist()
@@ -109,4 +110,8 @@ def require(holds: Tensor | np.ndarray, message: str, values: Tensor | np.ndarra
 
 def require_finite(**tensors: Tensor | np.ndarray) -> None:
     for name, values in tensors.items():
-        require(abs(values) < math.inf, f"{name} must be finite", values)
+        require(
+            values.isfinite() if isinstance(values, Tensor) else np.isfinite(values),
+            f"{name} must be finite",
+            values,
+        )

@@ -240,6 +240,10 @@ class Cameras:
         mirrored = F.pad(mirrored, (0, 1)).double()  # per pixel axis (u, v)
         return self._remap_pixels(1 - 2 * mirrored, mirrored * (size.flip(-1) - 1), size)
 
+    def flatten(self) -> Cameras:
+        """All the cameras in one row."""
+        return _from_table(self.table.reshape(-1, self.table.shape[-1]), self.active_lenses)
+
     def to(self, device: Destination, non_blocking: bool = False) -> Cameras:
         return _from_table(move(self.table, device, non_blocking), self.active_lenses)
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ..geometry import Cameras
 from . import perspective, vgg
 from .config import ModelConfig
+from .layers import halved, rectified
 from .randomness import seeded
 
 DENSITY_SCALE = 100  # targets of a few hundredths of a person per cell would hardly train
@@ -35,7 +36,8 @@ def he_convolutions(channels: Sequence[int], dilation: int = 1) -> nn.ModuleList
         step = dilation if 0 < index < len(channels) - 3 else 1
         layers.append(layer := nn.Conv2d(given, made, 3, padding=step, dilation=step))
         assert layer.bias is not None
-        nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
+        if not layer.weight.is_meta:  # where this would import the compiler, which takes seconds
+            nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
         nn.init.zeros_(layer.bias)
     return layers
 
@@ -51,8 +53,8 @@ class Context(nn.Module):
             self.layers.get_parameter("1.weight").mul_(_QUIET_START)
 
     def forward(self, maps: Tensor) -> Tensor:
-        halved = self.layers[0](F.max_pool2d(maps, 2, ceil_mode=True)).relu_()
-        change = F.interpolate(self.layers[1](self.coarser(halved)), scale_factor=2)
+        smaller = rectified(self.layers[0], F.max_pool2d(maps, 2, ceil_mode=True))
+        change = F.interpolate(self.layers[1](self.coarser(smaller)), scale_factor=2)
         return maps + change[..., : maps.shape[2], : maps.shape[3]]
 
 
@@ -91,18 +93,18 @@ class Extractor(nn.Module):
         if size != list(maps.shape[2:]):
             maps = F.interpolate(maps, size, mode="bilinear")
         for index, layer in enumerate(self.layers):
-            maps = layer(maps)
+            pools = index in vgg.POOLED
             if index == _TAKES_PERSPECTIVE and self.perspective is not None:
                 assert hints is not None
-                maps = maps + self.perspective(hints.to(maps.dtype))
-            maps = maps.relu_()
+                maps = layer(maps)
+                maps = (maps + self.perspective(hints.to(maps.dtype))).relu_()
+            else:
+                maps = rectified(layer, maps, pooled=pools and seeds is None)
             if index == _GETS_CONTEXT:
                 maps = self.context(maps)
-            if index in vgg.POOLED:
-                if seeds is not None:
-                    chances = seeded(torch.rand, [seed + index for seed in seeds], maps)
-                    maps = maps * (chances >= self.dropout) / (1 - self.dropout)
-                maps = F.max_pool2d(maps, 2)
+            if pools and seeds is not None:
+                chances = seeded(torch.rand, [seed + index for seed in seeds], maps)
+                maps = halved(maps * (chances >= self.dropout) / (1 - self.dropout))
         return maps
 
     def load_vgg16(self, file: str | os.PathLike[str] | None, pictures: Tensor | None) -> None:
@@ -140,7 +142,7 @@ class Decoder(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         for layer in self.layers:
-            maps = layer(maps).relu_()
+            maps = rectified(layer, maps)
         # A count sums thousands of cells, so the last step is not left to half precision.
         with torch.autocast(maps.device.type, enabled=False):
             density = self.head(maps.to(self.head.weight.dtype))[:, 0]

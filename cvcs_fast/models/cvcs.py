@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -36,8 +37,9 @@ class CVCS(nn.Module):
 
     Args:
         config: its settings; `changes` replace some of them. The default is the paper's model.
-        view_chunk: if not 0, this many pictures go through the extractor at a time, and again in
-            the backward pass. That saves most of the memory, and changes no result.
+        view_chunk: if not 0, this many pictures go through the extractor at a time, and patches
+            through the decoder, and again in the backward pass. That saves most of the memory, and
+            changes no result.
         backend: of the fused op.
     """
 
@@ -123,16 +125,31 @@ class CVCS(nn.Module):
             view_mask = torch.ones(images.shape[:2], dtype=torch.bool, device=images.device)
         if where is None:
             where = view_mask.new_ones(shape)
-        ground = self.lay_out(cameras, grid, view_mask, where, unmasked, images.shape[3:])
+        rigs = _per_sample(cameras.to(images.device), len(images))
+        z = grid.to(images.device).basis.expand(len(images), math.prod(shape[1:-2]), 3, 3)[
+            :, 0, 0, 2
+        ]
         # A masked picture may hold anything, and NaN would reach the extractor's gradients.
         images = self.normalise(images.where(view_mask[..., None, None, None], 0))
         random = self.training and (self.config.noise != "none" or self.config.dropout > 0)
-        pooled = self._pool(images, ground, Draws.of(view_mask, seeds) if random else None)
+        draws = Draws.of(view_mask, seeds) if random else None
+        sets = self._look(images, rigs, z, draws)
+        # Only now, so that a GPU is busy with the extractor while these many small ops are queued.
+        ground = self.lay_out(rigs, grid, view_mask, where, unmasked, images.shape[3:])
+        pooled, *others = (
+            (ground if views is None else ground.select(views)).pool(features, self.backend)
+            for features, views in sets
+        )
+        pooled = sum(others, pooled)
+        if draws and self.config.noise == "B":
+            pooled = pooled.maximum(seeded(torch.randn, draws.noise, pooled))
         return ground.stack_heights(pooled), ground.seen
 
     def decode(self, fused: Tensor, seen: Tensor) -> Tensor:
         """What `fuse` gives, to the density."""
-        density = self.decoder(fused.flatten(0, -4)).view(seen.shape)
+        patches = fused.flatten(0, -4)
+        decoded = self.in_chunks(lambda part: self.decoder(patches[part])[:, None], len(patches))
+        density = decoded.view(seen.shape)
         if self.config.haze and not self.training:  # faint doubt adds up over much empty ground
             density = density * density.square() / (density.square() + self.config.haze**2)
         return torch.where(seen, density, 0)
@@ -161,7 +178,7 @@ class CVCS(nn.Module):
         maps = size[0] // 4, size[1] // 4
         weights = self.view_weights(cameras, planes, seen, heights, maps, self.backend)
         by_any = seen.unflatten(1, (-1, heights)).flatten(2, 3).any(2).reshape(where.shape)
-        return Ground(cameras, view_mask, basis[:, 0, 0, 2], planes, weights, by_any)
+        return Ground(cameras, view_mask, planes, weights, by_any)
 
     def viewer(
         self, cameras: Cameras, size: Sequence[int], z: Tensor, extractor: Extractor | None = None
@@ -190,62 +207,63 @@ class CVCS(nn.Module):
         levels = 255 if images.dtype == torch.uint8 else 1
         return (images.to(mean.dtype) - mean * levels) / (deviation * levels)
 
-    def _pool(self, images: Tensor, rig: Ground, draws: Draws | None) -> Tensor:
-        """[B, P·heights, C, h, w], with the paper's noise of type A to G if there are `draws`."""
-        pool = partial(Ground.pool, backend=self.backend)
+    def _look(
+        self, images: Tensor, rigs: Cameras, z: Tensor, draws: Draws | None
+    ) -> list[tuple[Tensor, Tensor | None]]:
+        """Sets of features, to be pooled each on its own and added up, with the paper's noise if
+        there are `draws`. Each comes with the cameras [B, K] of its views, or None for all."""
         extract = partial(self._extract, self.extractor)
         if draws is None:
-            return pool(rig, extract(images, rig))
+            return [(extract(images, rigs, z), None)]
         noise, seeds = self.config.noise, draws.pictures
         if noise == "A":
             each = seeded(torch.randn, list(itertools.chain(*seeds)), images.flatten(0, 1))
             images = torch.maximum(images, each.view_as(images))
         if noise in ("none", "A", "B"):
-            fused = pool(rig, extract(images, rig, seeds))
-            return fused.maximum(seeded(torch.randn, draws.noise, fused)) if noise == "B" else fused
+            return [(extract(images, rigs, z, seeds), None)]
 
-        views = torch.arange(images.shape[1], device=images.device).expand(len(images), -1)
-        both = rig.select(torch.cat([views, draws.camera[:, None]], 1))
+        samples, views = (torch.arange(n, device=images.device) for n in images.shape[:2])
+        copied = draws.camera[:, None]
+        both = torch.cat([views.expand(len(images), -1), copied], 1)
         picture = seeded(torch.randn, draws.noise, images[:, :1])
         if noise == "D":  # as one more picture, which spares a copy of the features
             seeds = [[*real, own] for real, own in zip(seeds, draws.noise_picture, strict=True)]
-            return pool(both, extract(_join([images, picture], 1), both, seeds))
-        features, copied = extract(images, rig, seeds), rig.select(draws.camera[:, None])
+            pictures = _join([images, picture], 1)
+            return [(extract(pictures, rigs[samples[:, None], both], z, seeds), both)]
+        features = extract(images, rigs, z, seeds)
         if noise == "C":
             made = seeded(torch.randn, draws.noise, features[:, :1])
         else:
-            own = [[seed] for seed in draws.noise_picture]
-            made = self._extract(self.noise_extractor or self.extractor, picture, copied, own)
+            own, rig = [[seed] for seed in draws.noise_picture], rigs[samples[:, None], copied]
+            made = self._extract(self.noise_extractor or self.extractor, picture, rig, z, own)
         if noise in ("E", "G"):
-            return pool(rig, features) + pool(copied, made)
-        return pool(both, _join([features, made], 1))
+            return [(features, None), (made, copied)]
+        return [(_join([features, made], 1), both)]
 
     def _extract(
         self,
         extractor: Extractor,
         images: Tensor,
-        rig: Ground,
+        rigs: Cameras,
+        z: Tensor,
         seeds: list[list[int]] | None = None,
     ) -> Tensor:
         """[B, V, 3, H, W] to channels-last [B, V, C, H/4, W/4]."""
         pictures = images.flatten(0, 1).contiguous(memory_format=torch.channels_last)
         each = list(itertools.chain(*seeds)) if seeds and extractor.dropout else None
+        cameras, heights = rigs.flatten(), z[:, None].expand(rigs.shape).flatten()
 
         def run(part: slice) -> Tensor:
-            order = torch.arange(len(pictures), device=images.device)[part]
-            sample, view = order // images.shape[1], order % images.shape[1]
-            viewer = self.viewer(
-                rig.cameras[sample, view], images.shape[3:], rig.z[sample], extractor
-            )
+            viewer = self.viewer(cameras[part], images.shape[3:], heights[part], extractor)
             return viewer(pictures[part], each and each[part])
 
         return self.in_chunks(run, len(pictures)).unflatten(0, images.shape[:2])
 
-    def in_chunks(self, run: Callable[[slice], Tensor], pictures: int) -> Tensor:
-        """The maps that `run` makes of that many pictures, `view_chunk` at a time."""
-        if not 0 < self.view_chunk < pictures:
+    def in_chunks(self, run: Callable[[slice], Tensor], count: int) -> Tensor:
+        """The maps that `run` makes of that many pictures or patches, `view_chunk` at a time."""
+        if not 0 < self.view_chunk < count:
             return run(slice(None))
-        parts = (slice(n, n + self.view_chunk) for n in range(0, pictures, self.view_chunk))
+        parts = (slice(n, n + self.view_chunk) for n in range(0, count, self.view_chunk))
         again = partial(checkpoint, run, use_reentrant=False, preserve_rng_state=False)
         return _join(list(map(again if torch.is_grad_enabled() else run, parts)), 0)
 
@@ -296,7 +314,7 @@ def _join(maps: Sequence[Tensor], axis: int) -> Tensor:
 def _per_sample(cameras: Cameras, batch: int) -> Cameras:
     """[B, V], from any axes that `fuse_views` takes."""
     rigs = cameras[(None,) * (2 - len(cameras.shape))]
-    return rigs[torch.arange(batch, device=rigs.device) % len(rigs)]
+    return rigs if len(rigs) == batch else rigs[torch.arange(batch, device=rigs.device) % len(rigs)]
 
 
 def _check(

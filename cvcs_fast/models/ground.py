@@ -16,7 +16,6 @@ class Ground(NamedTuple):
 
     cameras: Cameras  # [B, V]
     kept: Tensor  # bool [B, V]
-    z: Tensor  # [B]: the height of the grid
     planes: GroundGrid  # [B, P·heights]
     weights: Tensor  # [B, P·heights, V, h, w], 0 where a view does not count
     seen: Tensor  # bool [B, (P,) h, w]: by some view, at some height

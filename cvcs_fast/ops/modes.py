@@ -22,7 +22,7 @@ def is_transformed() -> bool:
     """Whether tensors stand in for others: under the compiler, a trace, `vmap` or the like."""
     return (
         torch.compiler.is_compiling()
-        or torch._C._is_tracing()  # type: ignore[attr-defined]
+        or torch._C._is_tracing()
         or torch._C._are_functorch_transforms_active()
     )
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from ..problem import Problem, is_planar
 from .kernels import BackendUnavailable
-from .native import NativeKernels, addresses, load_extension
+from .native import NativeKernels, load_extension
 
 # What going through a channels-last copy costs, in bilinear samples of a planar map.
 _PER_CELL, _PER_COPIED_VALUE = 12, 0.2
