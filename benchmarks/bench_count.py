@@ -7,17 +7,16 @@ import time
 from functools import partial
 
 import cv2
-import numpy as np
 import pytest
 import torch
 import yaml
 
-from cvcs_fast.bench.measure import median_ms
+from cvcs_fast.bench.measure import in_turns
 from cvcs_fast.counting import CrowdCounter, export_onnx
+from cvcs_fast.counting.exporting import Baked
 from cvcs_fast.data import Area, generate_scene, synth
-from cvcs_fast.models import CVCS
 
-SITES = {"40 m, 3 views": (40, 3), "95 m, 5 views": (95, 5)}
+SITES = {"80×80 cells, 3 views": ((40, 40), 3), "180×200 cells, 5 views": ((100, 90), 5)}
 # Not getrusage, whose peak starts at that of the parent process.
 PEAK = """
 import sys
@@ -29,32 +28,41 @@ print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
 
 @pytest.mark.parametrize("site", SITES)
 def test_one_instant(site, device, table, tmp_path):
-    side, views = SITES[site]
+    (length, width), views = SITES[site]
     scene = generate_scene(
         1, "test", settings=dataclasses.replace(synth.PRESETS["paper"], cameras=(views, views))
     )
-    scene = dataclasses.replace(scene, area=Area(*np.multiply((-1, -1, 1, 1), side / 2)))
+    scene = dataclasses.replace(scene, area=Area(-length / 2, -width / 2, length / 2, width / 2))
     images, make = scene.read(0).images, partial(CrowdCounter.for_scene, scene, size=(360, 640))
-    plain, counter = CVCS.load(backend="reference").to(device), make(device=str(device))
-    inputs = torch.stack(images)[None].to(device), scene.cameras, scene.area.grid()
+    counter, quickest = (
+        make(device=str(device), precision=name) for name in ("float32", "bfloat16")
+    )
+    # With grad mode on, its frozen layers record nothing, and take none of our quicker forms.
+    plain, pictures = Baked(counter), torch.stack(images).movedim(1, -1).contiguous()
+
+    def eager():
+        with torch.autocast(device.type, torch.bfloat16):
+            return plain(pictures.to(device))[0].item()
+
     runs = {
-        "plain PyTorch": torch.no_grad()(lambda: plain(*inputs).sum().item()),
+        "eager bfloat16": eager,
         "CrowdCounter": lambda: counter(images).count,
+        "in bfloat16": lambda: quickest(images).count,
     }
-    quickest = make(device=str(device), precision="auto")
-    runs["precision=auto"] = lambda: quickest(images).count
     if device.type == "cpu":
         import onnxruntime
 
         export_onnx(counter, tmp_path / "site.onnx")
         settings = onnxruntime.SessionOptions()
         settings.intra_op_num_threads = torch.get_num_threads()
+        settings.add_session_config_entry("session.intra_op.allow_spinning", "0")
         session = onnxruntime.InferenceSession(tmp_path / "site.onnx", settings)
-        feed = {"images": torch.stack(images).movedim(1, -1).contiguous().numpy()}
+        feed = {"images": pictures.numpy()}
         runs["onnxruntime"] = lambda: session.run(["count"], feed)[0].item()
     counts = [run() for run in runs.values()]
     assert counts == pytest.approx([counts[0]] * len(counts), rel=0.02)
-    times = {name: f"{median_ms(run, device):,.0f}" for name, run in runs.items()}
+    ms = in_turns(list(runs.values()), device, 4)
+    times = {name: f"{own:,.1f}" for name, own in zip(runs, ms, strict=True)}
     table("ms for one instant of 640×360 views", {"site": site} | times)
 
 

@@ -63,14 +63,16 @@ def summary(run):
 
 
 @pytest.mark.parametrize("name", SHAPES)
-def test_shape(name, device, table):
+def test_shape(name, device, table, pytestconfig):
     contest = Contest(SHAPES[name], device)
     ours, originals = contenders(contest)
     for function, (forward, replaced) in ours.items():
         run = training_step(contest, forward)
         got, ms, mb = summary(run), median_ms(run, device), peak_bytes(run, device) / 1e6
         peer_ms, peer_mb = {}, {}
-        for peer, compiled in itertools.product(replaced, (False, True)):
+        for peer, compiled in itertools.product(
+            replaced, (False, True)[: 2 - pytestconfig.option.eager]
+        ):
             torch.compiler.reset()
             rival = torch.compile(originals[peer]) if compiled else originals[peer]
             run, label = training_step(contest, rival), "compiled " * compiled + peer

@@ -14,6 +14,7 @@ TABLES = pytest.StashKey[dict]()
 def pytest_addoption(parser):
     add = parser.getgroup("cvcs_fast").addoption
     add("--workload", action="append", choices=list(WORKLOADS), help="may be repeated")
+    add("--eager", action="store_true", help="leave out the drop-ins' compiled peers")
     add("--device", type=torch.device, default=report.default_device())
 
 

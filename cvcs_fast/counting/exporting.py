@@ -24,7 +24,7 @@ OPSET = 18
 _MOST_CONSTANTS = 2**27  # float32 values: well inside the 2 GB of one ONNX file
 
 
-class _Baked(nn.Module):
+class Baked(nn.Module):
     """What `CrowdCounter` does with all of its cameras, on the whole grid at once."""
 
     def __init__(self, counter: CrowdCounter) -> None:
@@ -116,7 +116,7 @@ def export_onnx(counter: CrowdCounter, file: File, *, overwrite: bool = False) -
             f"cameras × heights × cells is {pairs:,}, but one ONNX file holds at most "
             f"{_MOST_CONSTANTS // 3:,}; export parts of the area"
         )
-    baked = _Baked(counter).eval()
+    baked = Baked(counter).eval()
     names = ["images", *(f"images_{n + 1}" for n in range(1, len(baked.inputs)))]
     shapes = [(len(views), *size, 3) for size, views in baked.inputs.items()]
     outputs = ["count", "density", *["zones"] * bool(counter.zones)]
