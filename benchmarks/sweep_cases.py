@@ -42,6 +42,7 @@ class Setting:
     reduce: str = "max"
     mode: str = "bilinear"
     padding: str = "zeros"
+    scattered: bool = False  # whether the grid is of random points
 
     def __str__(self):
         plain, fields = vars(Setting(self.function)), vars(self).items()
@@ -70,6 +71,7 @@ VALUES = {
     "reduce": ["sum", "mean"],
     "mode": MODES[1:],
     "padding": PADDINGS[1:],
+    "scattered": [True],
 }
 
 
@@ -219,6 +221,8 @@ def grid_sample(inputs):
     s, maps = inputs.setting, inputs.features().detach().flatten(0, 1).requires_grad_()
     real, rules = real_for(s.dtype), (s.mode, s.padding, True)
     grid = sampling_grid(inputs.homographies(), s.size, s.grid).flatten(0, 2).to(real)
+    if s.scattered:
+        grid.copy_(torch.rand(grid.shape, generator=inputs.generator) * 2 - 1)
     widens = s.dtype != real  # a half-precision grid cannot address pixels
 
     def eager():
@@ -266,7 +270,7 @@ FUNCTIONS = {
     "selection_weights": (selection_weights, (*_RIG, "size", "batch")),
     "visibility": (visibility, _RIG),
     "distance_maps": (distance_maps, ("views", "size", "lens", "moving")),
-    "grid_sample": (grid_sample, _WARP),
+    "grid_sample": (grid_sample, (*_WARP, "scattered")),
     "warp_perspective": (warp_perspective, _WARP),
     "warp_reduce": (warp_reduce, (*_WARP, "planes", "reduce")),
     "ViewFusion": (partial(fuse_views, layer=True), ("grid",)),

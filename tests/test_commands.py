@@ -103,11 +103,14 @@ def test_example_recovers_a_camera_pose():
 def test_help_needs_no_torch_and_the_package_loads_on_first_use():
     program = """
 import contextlib, sys
+from concurrent.futures import ThreadPoolExecutor
 import cvcs_fast as cf
 from cvcs_fast.cli import main
 with contextlib.suppress(SystemExit):
     main(["--help"])
 assert not {"torch", "numpy"} & set(sys.modules)
+with ThreadPoolExecutor(3) as pool:
+    assert all(pool.map(lambda _: cf.fuse_views, range(3)))
 assert "fuse_views" in dir(cf) and not hasattr(cf, "fuse")
 from cvcs_fast import *
 assert nn.ViewFusion and models.CVCS.load() and fuse_views is cf.fuse_views

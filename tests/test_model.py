@@ -14,6 +14,7 @@ import cvcs_fast as cf
 from cvcs_fast.bench.measure import peak_bytes
 from cvcs_fast.bench.workloads import ring_cameras
 from cvcs_fast.models import CVCS
+from cvcs_fast.models.layers import allow_fusing
 from cvcs_fast.models.perspective import perspective_maps
 from cvcs_fast.models.randomness import Draws, seeded
 
@@ -139,7 +140,8 @@ class TestEveryVariant:
         )
         with torch.enable_grad():
             expected = model(*inputs)
-        assert_close(model.requires_grad_(False)(*inputs), expected, rtol=1e-4, atol=1e-7)
+        allow_fusing(model)
+        assert_close(model(*inputs), expected, rtol=1e-4, atol=1e-7)
 
     def test_it_is_saved_whole(self, variant, device, tmp_path):
         model, inputs = (

@@ -12,61 +12,54 @@ namespace cvcs::cpu::CVCS_ISA {
 
 constexpr int64_t kStripBytes = 256 << 10;  // within the L2 cache
 
-// The pairs of one map, in runs, each of which knows the rows that it reaches.
+// The pairs of one map, in runs. Each run knows the next row that it reaches, so a sweep down the
+// map looks into it only where it has pairs, however they are scattered.
 template <class Real>
 class PairRuns {
  public:
-  struct Span {
-    int top, bottom;  // the least and the greatest row of its upper taps
-  };
-
   CVCS_INLINE static int64_t count(const Problem& problem) {
     return problem.planes * ceil_div(problem.grid.pixels(), kRunLength);
   }
 
-  CVCS_FLATTEN PairRuns(const Problem& problem, Tables tables, int64_t map, Span* spans)
-      : problem_(problem), tables_(tables), map_(map), spans_(spans) {
-    for_each([&](Span& span, int64_t pair, int64_t, int length) {
-      find_rows(pair, length);
-      unsigned top = ~0u;  // so that -1 is the greatest
-      int bottom = -1;
-#pragma omp simd reduction(min : top) reduction(max : bottom)
-      for (int i = 0; i < kRunLength; ++i) {
-        top = lesser(top, unsigned(rows_[i]));
-        bottom = greater(bottom, rows_[i]);
-      }
-      span = {int(top), bottom};
-    });
+  CVCS_INLINE PairRuns(const Problem& problem, Tables tables, int64_t map, unsigned* next_rows)
+      : problem_(problem), tables_(tables), map_(map), next_rows_(next_rows) {
+    std::memset(next_rows, 0, count(problem) * sizeof *next_rows);
   }
 
   // Calls `body(first pair, its cell, mask)` for the pairs with upper taps in rows [top, bottom).
   template <class Body>
   CVCS_FLATTEN void for_pairs(int top, int bottom, Body body) {
-    for_each([&](const Span& span, int64_t pair, int64_t cell, int length) {
-      if (span.bottom < top || span.top >= bottom) return;
-      find_rows(pair, length);
-      uint64_t inside = 0;
-      for (int i = 0; i < kRunLength; i += kLanes<float>) {
-        const auto rows = load<kLanes<float>>(rows_ + i);
-        inside |= to_bits((rows >= top) & (rows < bottom)) << i;
+    const int64_t cells = problem_.grid.pixels(), sample = map_ / problem_.views;
+    unsigned* next_row = next_rows_;
+    for (int64_t p = 0; p < problem_.planes; ++p) {
+      const Layer layer{sample, sample * problem_.planes + p, 0};
+      const int64_t pair = problem_.pair(layer, int(map_ % problem_.views), 0);
+      const int64_t cell = problem_.cell_of(pair);
+      for (int64_t i = 0; i < cells; i += kRunLength, ++next_row) {
+        if (*next_row >= unsigned(bottom)) continue;
+        find_rows(pair + i, int(lesser<int64_t>(kRunLength, cells - i)));
+        body(pair + i, cell + i, within(top, bottom));
+        *next_row = first_from(bottom);
       }
-      body(pair, cell, inside);
-    });
+    }
   }
 
  private:
-  template <class Body>
-  void for_each(Body body) {
-    const int64_t cells = problem_.grid.pixels(), sample = map_ / problem_.views;
-    Span* span = spans_;
-    for (int64_t plane = sample * problem_.planes; plane < (sample + 1) * problem_.planes;
-         ++plane) {
-      const int64_t pair = problem_.pair({sample, plane, 0}, int(map_ % problem_.views), 0);
-      const int64_t cell = problem_.cell_of(pair);
-      for (int64_t i = 0; i < cells; i += kRunLength) {
-        body(*span++, pair + i, cell + i, int(lesser<int64_t>(kRunLength, cells - i)));
-      }
+  CVCS_INLINE uint64_t within(int top, int bottom) const {
+    uint64_t bits = 0;
+    for (int i = 0; i < kRunLength; i += kLanes<float>) {
+      const auto rows = load<kLanes<float>>(rows_ + i);
+      bits |= to_bits((rows >= top) & (rows < bottom)) << i;
     }
+    return bits;
+  }
+
+  // The least row from `row` on; past any map's last if there is none.
+  CVCS_INLINE unsigned first_from(int row) const {
+    unsigned least = 1u << 30;
+#pragma omp simd reduction(min : least)
+    for (int i = 0; i < kRunLength; ++i) least = lesser(least, unsigned(rows_[i] - row));
+    return least + row;
   }
 
   // Of the upper taps; -1 for pairs that have none.
@@ -88,7 +81,7 @@ class PairRuns {
   const Problem& problem_;
   Tables tables_;
   int64_t map_;
-  Span* spans_;
+  unsigned* next_rows_;
 };
 
 // Collects pairs, to find their taps by whole vectors, and adds their gradients to a strip's sums.
@@ -174,7 +167,6 @@ class Splatter {
 template <class T>
 void splat(const Problem& problem, Upstream upstream, Tables tables, Maps out, int threads) {
   using Real = RealFor<T>;
-  using Span = typename PairRuns<Real>::Span;
   const MapSize size = problem.feature_map;
   const int64_t channels = problem.channels, row_values = size.width * channels;
   const int64_t maps = problem.batch * problem.views;
@@ -190,7 +182,7 @@ void splat(const Problem& problem, Upstream upstream, Tables tables, Maps out, i
     const int first = int(band * strips / bands * strip);
     const int end = int(lesser((band + 1) * strips / bands * strip, size.height));
     Real* sums = static_cast<Real*>(scratch);
-    PairRuns<Real> runs(problem, tables, map, reinterpret_cast<Span*>(sums + sum_values));
+    PairRuns<Real> runs(problem, tables, map, reinterpret_cast<unsigned*>(sums + sum_values));
     Splatter<T> splatter(problem, upstream, tables, int(map % problem.views));
     T* target = static_cast<T*>(out.data) + map * size.height * row_values;
 
@@ -214,8 +206,8 @@ void splat(const Problem& problem, Upstream upstream, Tables tables, Maps out, i
       std::memset(sums + row_values, 0, done * sizeof(Real));
     }
   };
-  const size_t span_bytes = PairRuns<Real>::count(problem) * sizeof(Span);
-  parallel_for(maps * bands, threads, sum_values * sizeof(Real) + span_bytes, sweep);
+  const size_t run_bytes = PairRuns<Real>::count(problem) * sizeof(unsigned);
+  parallel_for(maps * bands, threads, sum_values * sizeof(Real) + run_bytes, sweep);
 }
 
 }  // namespace cvcs::cpu::CVCS_ISA

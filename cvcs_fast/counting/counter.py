@@ -28,6 +28,7 @@ from ..geometry.calibration import File
 from ..models import CVCS
 from ..models.config import SMALLEST_SIDE
 from ..models.ground import Ground
+from ..models.layers import allow_fusing
 from ..ops.problem import MAX_VIEWS
 from .tiles import Tile, part_of, tiles_over, windows
 from .zones import Zone, lay_zone
@@ -116,6 +117,7 @@ class CrowdCounter:
         # A copy, since what is worked out ahead would not follow later changes to the weights.
         own = copy.deepcopy(model) if isinstance(model, CVCS) else CVCS.load(model)
         self.model = own.to(self.device, torch.float32).eval().requires_grad_(False)
+        allow_fusing(self.model)
         self.grid = self.site.area.grid(own.config.cell)
         self.sizes = self._choose_sizes(size)
         self._masks = [self.site.mask(view, size) for view, size in enumerate(self.sizes)]

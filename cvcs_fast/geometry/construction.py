@@ -132,6 +132,7 @@ def _check_principal_point(K: np.ndarray, size: np.ndarray) -> None:
 
 def _check_lenses(kind: np.ndarray, terms: np.ndarray, learned: bool) -> tuple[int, ...]:
     """Returns the lens models that move any point."""
+    require_finite(distortion=terms)
     moves = terms.any(-1) | (kind == FISHEYE) | learned
     lenses = tuple(sorted(set(map(int, kind[moves].tolist()))))
     for index, count in (FISHEYE, 4), (TSAI, 1):
@@ -142,9 +143,16 @@ def _check_lenses(kind: np.ndarray, terms: np.ndarray, learned: bool) -> tuple[i
 
 
 @np.errstate(all="ignore")  # absurd values overflow on their way to being refused
-def _check(*arguments: np.ndarray, cropped: bool) -> None:
-    K, R, t, size, terms, sign = arguments
-    require_finite(K=K, R=R, t=t, distortion=terms)
+def _check(
+    K: np.ndarray,
+    R: np.ndarray,
+    t: np.ndarray,
+    size: np.ndarray,
+    sign: np.ndarray,
+    *,
+    cropped: bool,
+) -> None:
+    require_finite(K=K, R=R, t=t)
     require(abs(sign) == 1, "depth_sign must be 1 or -1", sign)
     check_image_size(size)
     _check_intrinsics(K)
@@ -190,7 +198,7 @@ def build_table(
     kind, terms = kind.expand(shape), terms.expand(*shape, 8)
 
     lens_values = on_host(kind), on_host(terms)
-    _check(*map(on_host, (K, R, t, size, terms, sign)), cropped=cropped)
+    _check(*map(on_host, (K, R, t, size, sign)), cropped=cropped)
     lenses = _check_lenses(*lens_values, terms.requires_grad)
     sign = sign[..., None]
     columns = (

@@ -125,10 +125,9 @@ class CVCS(nn.Module):
             view_mask = torch.ones(images.shape[:2], dtype=torch.bool, device=images.device)
         if where is None:
             where = view_mask.new_ones(shape)
-        rigs = _per_sample(cameras.to(images.device), len(images))
-        z = grid.to(images.device).basis.expand(len(images), math.prod(shape[1:-2]), 3, 3)[
-            :, 0, 0, 2
-        ]
+        rigs, grid = _per_sample(cameras.to(images.device), len(images)), grid.to(images.device)
+        patches = math.prod(shape[1:-2])
+        z = grid.basis.expand(len(images), patches, 3, 3)[:, 0, 0, 2]
         # A masked picture may hold anything, and NaN would reach the extractor's gradients.
         images = self.normalise(images.where(view_mask[..., None, None, None], 0))
         random = self.training and (self.config.noise != "none" or self.config.dropout > 0)

@@ -30,15 +30,22 @@ def halved(maps: Tensor) -> Tensor:
 
 
 def _fusable(layer: nn.Conv2d, maps: Tensor) -> torch.dtype | None:
-    """The type in which cuDNN can do a frozen layer's convolution, bias and ReLU in one pass.
-
-    That pass makes 0 of NaN, so it is not for float16, whose overflows must show.
-    """
-    if not (maps.is_cuda and _infers(maps) and torch.backends.cudnn.enabled) or torch.version.hip:
+    """The type in which cuDNN can do the layer's convolution, bias and ReLU in one pass."""
+    if not (maps.is_cuda and getattr(layer, "may_fuse", False) and _infers(maps)):
         return None
-    if layer.weight.requires_grad or layer._forward_hooks or layer._forward_pre_hooks:
+    cudnn = torch.backends.cudnn
+    if not cudnn.enabled or cudnn.deterministic or torch.are_deterministic_algorithms_enabled():
         return None
-    casts = torch.is_autocast_enabled("cuda") and maps.dtype != torch.float64
-    dtype = torch.get_autocast_dtype("cuda") if casts else maps.dtype
-    recent = torch.cuda.get_device_capability(maps.device) >= (8, 0)
+    dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else maps.dtype
+    recent = not torch.version.hip and torch.cuda.get_device_capability(maps.device) >= (8, 0)
     return dtype if recent and dtype in (torch.float32, torch.bfloat16) else None
+
+
+def allow_fusing(model: nn.Module) -> None:
+    """For a model whose weights will not change, and that is given only uint8 pictures.
+
+    cuDNN's pass makes 0 of NaN. So it is not for weights that are not finite, nor for float16.
+    """
+    if all(weights.isfinite().all() for weights in model.parameters()):
+        for layer in model.modules():
+            layer.may_fuse = True  # type: ignore[assignment]

@@ -21,12 +21,11 @@ def fuse(problem: Problem, backend: str, lenses: Collection[int] = ()) -> Tensor
 
 
 def select(problem: Problem, backend: str, lenses: Collection[int]) -> Tensor:
-    _, coordinates, basis, height, width, scores, _, view_mask = _differentiable(problem, lenses)[
-        :8
-    ]
-    arguments = scores, coordinates, basis, height, width, view_mask, backend
+    problem = _differentiable(problem, lenses)
+    geometry = problem.coordinates, problem.basis, problem.height, problem.width
+    arguments = problem.scores, *geometry, problem.view_mask, backend
     if are_plain(arguments):
-        return library.eager_select(_needs_grad(scores, coordinates), *arguments)
+        return library.eager_select(_needs_grad(problem.scores, problem.coordinates), *arguments)
     return library.select(*arguments)
 
 

@@ -1,8 +1,8 @@
 """Whether a drop-in call is done sooner by our kernels or by torch's sampler.
 
 The kernels spend less on each channel, but more on each cell and each call. Costs here are counted
-in values that torch samples in the same time. Those for the CPU are fitted to the sweep in
-benchmarks/bench_dropins.py; those for a GPU are estimates.
+in values that torch samples in the same time. Those for the CPU are fitted to
+benchmarks/sweep.py; those for a GPU are estimates.
 """
 
 import math
