@@ -86,7 +86,7 @@ def convolutions(device, compiled):
 
 def test_step(device, table):
     torch.compiler.reset()
-    compiled = device.type == "cuda"  # on the CPU, compiling our convolutions gains nothing
+    compiled = device.type == "cuda"  # Inductor is not what a CPU run would use
     runs = {
         "plain PyTorch, compiled": plain(device),
         "its convolutions alone": convolutions(device, compiled),

@@ -34,18 +34,21 @@ class Result(NamedTuple):
         return self.eager_ms / self.ms
 
 
+def is_close(got, wanted):
+    slack = max(2e-3, 2 * torch.finfo(got.dtype).eps) if got.is_floating_point() else 0
+    got, wanted = got.float(), wanted.float()
+    return (got - wanted).abs() <= slack * (wanted.abs() + wanted.abs().nanmean())
+
+
 def agree(setting, results, expected):
     """Whether all but a few values do. Those few lie on an image's border, or on a tie."""
     # Reflection also shows the rounding of coordinates that lie far outside the map.
     allowed = 0.05 if setting.padding == "reflection" else 0.01
-    for got, wanted in zip(results, expected, strict=True):
-        slack = max(2e-3, 2 * torch.finfo(got.dtype).eps) if got.is_floating_point() else 0
-        some = (..., slice(None, None, 1 + got.numel() // 2**21), slice(None))  # of the rows
-        got, wanted = got[some].float(), wanted[some].float()
-        close = (got - wanted).abs() <= slack * (wanted.abs() + wanted.abs().nanmean())
-        if got.shape != wanted.shape or (~close).sum() > 8 + allowed * wanted.count_nonzero():
-            return False
-    return True
+    return all(
+        got.shape == wanted.shape
+        and (~is_close(got, wanted)).sum() <= 8 + allowed * wanted.count_nonzero()
+        for got, wanted in zip(results, expected, strict=True)
+    )
 
 
 def both_passes(forward, leaves, grad):
@@ -60,7 +63,8 @@ def measure(setting, device, seed):
         outs = ours(), eager()
         yield named(PASSES[0], *timed((ours, eager), device), agree(setting, outs[:1], outs[1:]))
     if leaves:  # each gets the gradient in its own result's layout
-        grads = outs[0].sin_(), outs[1].copy_(outs[0])
+        same = is_close(*outs).all(-3, keepdim=True)  # others may have sampled another pixel
+        grads = outs[0].sin_().mul_(same), outs[1].copy_(outs[0])
         runs = [partial(both_passes, way, leaves, grads[n]) for n, way in enumerate((ours, eager))]
         right = agree(setting, runs[0](), runs[1]())
         yield named(PASSES[1], *timed(runs, device), right)

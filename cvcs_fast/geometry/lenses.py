@@ -98,7 +98,7 @@ def undistort(
 
     # Feeding the residual back removes the tangential terms and the table's own error.
     aim_x, aim_y = x, y
-    for _ in range(5):
+    for _ in range(5 if OPENCV in lenses else 1):
         got_x, got_y = distort(table, *invert_radial(aim_x, aim_y), lenses)
         aim_x, aim_y = aim_x + x - got_x, aim_y + y - got_y
     return invert_radial(aim_x, aim_y)

@@ -35,7 +35,9 @@ class CpuKernels(NativeKernels):
         channels, height, width = problem.features.shape[2:]
         cells = problem.planes * problem.height * problem.width
         copying = cells * _PER_CELL + (cells + height * width) * channels * _PER_COPIED_VALUE
-        return cells * channels * (0.5 if problem.mode == "nearest" else 1) < copying
+        # float64 has half the lanes, and loads each tap on its own.
+        loads = 0.5 if problem.mode == "nearest" else 2 if problem.real == torch.float64 else 1
+        return cells * channels * loads < copying
 
 
 def load_cpu(device: torch.device) -> CpuKernels:
