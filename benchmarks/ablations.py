@@ -18,7 +18,7 @@ import torch
 
 from cvcs_fast.engine import evaluate, load_config, train
 from cvcs_fast.engine.corpus import open_corpus
-from cvcs_fast.tables import format_table
+from cvcs_fast.runtime.tables import format_table
 
 
 class Variant(NamedTuple):

@@ -1,11 +1,11 @@
 """Options of the benchmark suite, and the tables that close its report."""
 
 import pytest
-import torch
 
 from cvcs_fast.bench import report
 from cvcs_fast.bench.workloads import WORKLOADS
-from cvcs_fast.tables import format_table
+from cvcs_fast.runtime.devices import choose_device
+from cvcs_fast.runtime.tables import format_table
 
 ROWS = pytest.StashKey[list]()
 TABLES = pytest.StashKey[dict]()
@@ -15,7 +15,7 @@ def pytest_addoption(parser):
     add = parser.getgroup("cvcs_fast").addoption
     add("--workload", action="append", choices=list(WORKLOADS), help="may be repeated")
     add("--eager", action="store_true", help="leave out the drop-ins' compiled peers")
-    add("--device", type=torch.device, default=report.default_device())
+    add("--device", type=choose_device, default=choose_device(None))
 
 
 def pytest_generate_tests(metafunc):

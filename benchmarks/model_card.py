@@ -15,7 +15,7 @@ from cvcs_fast.data import generate_scenes, open_scenes, synth
 from cvcs_fast.data.background import spread_over
 from cvcs_fast.engine import adapt, evaluate, load_adapt_config
 from cvcs_fast.models import CVCS
-from cvcs_fast.tables import format_table
+from cvcs_fast.runtime.tables import format_table
 
 KEYS = "mean_count", "mae", "nae", "bias", "constant_mae"
 

@@ -16,7 +16,8 @@ from tqdm import tqdm
 from cvcs_fast.bench import report
 from cvcs_fast.bench.compare import PASSES
 from cvcs_fast.bench.measure import in_turns
-from cvcs_fast.tables import format_table
+from cvcs_fast.runtime.devices import choose_device
+from cvcs_fast.runtime.tables import format_table
 
 TARGET = 2
 
@@ -108,7 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("functions", nargs="*", default=list(FUNCTIONS), help="default: all")
-    add("--device", type=torch.device, default=report.default_device())
+    add("--device", type=choose_device, default=choose_device(None))
     add("--seed", type=int, default=0, help="of the inputs and of the random settings")
     add("--mixed", type=int, default=20, help="random settings for each function")
     add("--match", default="", metavar="REGEX", help="only settings like this")

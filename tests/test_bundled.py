@@ -10,8 +10,8 @@ import pytest
 from cvcs_fast import Cameras
 from cvcs_fast.cli import main
 from cvcs_fast.data import Area, generate_scenes, synth
+from cvcs_fast.data.sizing import picture_size
 from cvcs_fast.engine import evaluate, load_config
-from cvcs_fast.engine.sizing import picture_size
 from cvcs_fast.models import CVCS
 from cvcs_fast.models.cvcs import BUNDLED
 

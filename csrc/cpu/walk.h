@@ -7,7 +7,7 @@
 namespace cvcs::cpu::CVCS_ISA {
 
 // A task is a tile of runs, so that neighbouring rows find each other's taps in the L2 cache.
-constexpr int64_t kTileRows = 8;
+constexpr int64_t kTileRows = 16;
 constexpr int kAhead = 3;  // how many cells or pairs before its use memory is asked for
 
 // Whether vectors go across the features' channels. If those are few or apart, they go across

@@ -6,12 +6,8 @@ from statistics import geometric_mean
 
 import torch
 
-from ..tables import format_table
+from ..runtime.tables import format_table
 from .compare import Row
-
-
-def default_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 def default_dtype(device: torch.device) -> torch.dtype:

@@ -34,9 +34,9 @@ def run(options: argparse.Namespace) -> None:
     from ..bench import report
     from ..bench.compare import compare
     from ..bench.workloads import WORKLOADS
-    from ..engine.world import choose_device
     from ..ops.backends import available_backends, resolve_backend
     from ..ops.problem import check_choice
+    from ..runtime.devices import choose_device
 
     device = choose_device(options.device)
     workloads = options.workload or report.default_workloads(device)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..tables import format_table
+from ..runtime.tables import format_table
 from .options import add_data
 
 

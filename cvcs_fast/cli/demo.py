@@ -17,8 +17,8 @@ def run(options: argparse.Namespace) -> None:
     from ..bench import report
     from ..bench.compare import compare
     from ..counting.demo import demonstrate
-    from ..engine.world import choose_device
     from ..ops import available_backends
+    from ..runtime.devices import choose_device
 
     picture = options.out / "demo.png"
     shown = demonstrate(picture, options.seed)

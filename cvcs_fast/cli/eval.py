@@ -5,7 +5,7 @@ import json
 import os
 from typing import Any
 
-from ..tables import format_table
+from ..runtime.tables import format_table
 from .options import add_data, add_device, add_model, add_size
 from .values import parse_range, parse_size
 

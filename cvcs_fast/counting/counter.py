@@ -20,16 +20,16 @@ from ..data.images import describe_size, resized, same_shape, to_rgb
 from ..data.opening import open_scene
 from ..data.placement import check_zone
 from ..data.scene import Image, Source, UnreadableFrame, painted
-from ..engine.sizing import picture_size
-from ..engine.world import choose_device, precision_on
+from ..data.sizing import picture_size
 from ..geometry import Cameras, GroundGrid
 from ..geometry.arrays import ArrayLike, as_float64, as_size, require_finite
-from ..geometry.calibration import File
 from ..models import CVCS
 from ..models.config import SMALLEST_SIDE
 from ..models.ground import Ground
 from ..models.layers import allow_fusing
 from ..ops.problem import MAX_VIEWS
+from ..runtime.devices import choose_device, precision_on
+from ..runtime.files import File
 from .tiles import Tile, part_of, tiles_over, windows
 from .zones import Zone, lay_zone
 

@@ -15,8 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..data.scene import MASKED
-from ..geometry.calibration import File
-from ..models.storage import write_atomically
+from ..runtime.files import File, write_atomically
 from .counter import CrowdCounter, at_one_size
 from .tiles import Tile
 

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from ..data import Area, Scene, UnreadableFrame
 from ..data.numbering import between, describe_numbers
 from ..data.opening import open_scene
-from ..engine.interrupts import Interrupted, Interrupts
-from ..engine.progress import progress_bar
 from ..geometry import Cameras
-from ..geometry.calibration import File
+from ..runtime.files import File
+from ..runtime.interrupts import Interrupted, Interrupts
+from ..runtime.progress import progress_bar
 from .counter import Counted, CrowdCounter
 from .history import History
 from .reading import Read, read_ahead

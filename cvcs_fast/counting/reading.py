@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ..data import Scene, UnreadableFrame
 from ..data.scene import Image
-from ..data.synth.writing import usable_cores
+from ..runtime.devices import usable_cores
 
 _AHEAD = 2  # instants
 

@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..geometry.calibration import File
+from ..runtime.files import File
 from .numbering import MAX_FRAME, ascending
 from .scene import Image, UnreadableFrame
 
@@ -43,11 +43,6 @@ def to_rgb(bgr: Image, size: tuple[int, int] | None = None) -> Image:
     """What OpenCV decoded, as a new RGB array of (height, width) that covers the same view."""
     pixels = bgr if size is None else resized(bgr, size)
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), np.uint8)
-
-
-def as_file_name(name: str) -> str:
-    """A user's name for something must not choose the folder."""
-    return re.sub(r"[^\w-]+", "_", name)[:40]
 
 
 def write_picture(path: Path, picture: Image) -> None:

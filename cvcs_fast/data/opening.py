@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ..geometry.calibration import File
+from ..runtime.files import File
 from .datasets import READERS
 from .datasets.common import Split, find
 from .scene import SPLITS, Scene

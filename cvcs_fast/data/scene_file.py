@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..geometry import Cameras
-from ..geometry.calibration import METRES_PER_UNIT, File
+from ..geometry.calibration import METRES_PER_UNIT
+from ..runtime.files import File
 from . import placement
 from .area import Area
 from .footage import Clock, Footage, ImageFolder, open_recording, shared_frames

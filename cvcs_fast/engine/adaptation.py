@@ -14,10 +14,9 @@ from torch.utils.data import Dataset
 
 from ..data import Batch, RandomSamples, Scene, generate_scenes
 from ..data.background import NoBackground
-from ..data.images import as_file_name, write_picture
-from ..geometry.calibration import File
+from ..data.images import write_picture
 from ..models import CVCS
-from ..models.storage import write_atomically
+from ..runtime.files import File, as_file_name, write_atomically
 from .config import AdaptConfig, load_adapt_config
 from .folder import CHECKPOINT, MODEL, claimed
 from .loop import Job, Stage, run_job

@@ -11,10 +11,10 @@ from pydantic import Field, field_validator, model_validator
 from ..data import Augmentation, Sampling, synth
 from ..data.augmentation import NO_AUGMENTATION
 from ..data.sections import Section, parse_yaml, validated
-from ..geometry.calibration import File
 from ..models import ModelConfig
 from ..models.config import SMALLEST_SIDE
 from ..ops.problem import MAX_VIEWS, check_choice
+from ..runtime.files import File
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 _ADAPTATION = PRESETS.pop("adapt")

@@ -15,9 +15,9 @@ from ..data.datasets.common import Split
 from ..data.numbering import ascending
 from ..data.opening import EmptySplit
 from ..data.sampling import ShuffledDraws
-from ..geometry.calibration import File
+from ..data.sizing import fitted_size
+from ..runtime.files import File
 from .config import TrainConfig
-from .sizing import fitted_size
 
 logger = logging.getLogger(__name__)
 _MOST_DRAWN_SCENES = 1000  # fixed draws keep every scene in memory

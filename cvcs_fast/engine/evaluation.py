@@ -10,11 +10,11 @@ from torch import Tensor
 from torch.utils.data import ConcatDataset
 
 from ..data import Batch, EveryFrame, Sampling, Scene, UnreadableFrame
+from ..data.sizing import picture_size
 from ..models import CVCS
+from ..runtime.progress import progress_bar
 from .loading import load
 from .metrics import Outcome, game, summarise
-from .progress import progress_bar
-from .sizing import picture_size
 from .world import World, joined
 
 

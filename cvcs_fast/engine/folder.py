@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from ..models.storage import write_atomically
+from ..runtime.files import write_atomically
 
 CHECKPOINT, MODEL = "checkpoint.pt", "model.safetensors"
 FORMAT_VERSION = 1

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from ..models.storage import write_atomically
+from ..runtime.files import write_atomically
 from .config import LoopConfig
 
 METRICS = "metrics.jsonl"

@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from ..data import Batch
+from ..runtime.devices import precision_on
 from .config import OptimizerConfig
 from .objectives import Objective
-from .world import World, precision_on
+from .world import World
 
 
 class _ConvolutionMuon(torch.optim.Muon):

@@ -21,15 +21,15 @@ from ..data import Batch, Scene, UnreadableFrame
 from ..data.augmentation import NO_AUGMENTATION
 from ..models import CVCS, ModelConfig
 from ..models.storage import require_finite_weights
+from ..runtime.interrupts import Interrupted, Interrupts
+from ..runtime.progress import progress_bar
 from .config import LoopConfig
 from .evaluation import evaluate, predict
 from .folder import CHECKPOINT, MODEL, claimed, read_checkpoint, write_checkpoint
-from .interrupts import Interrupted, Interrupts
 from .journal import Journal
 from .learner import Learner
 from .loading import Loaded, load
 from .objectives import Objective
-from .progress import progress_bar
 from .world import World
 
 logger = logging.getLogger(__name__)

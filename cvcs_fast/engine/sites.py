@@ -12,10 +12,10 @@ from typing import NamedTuple
 from ..data import Scene, UnreadableFrame, open_scenes
 from ..data.background import spread_over
 from ..data.numbering import between
+from ..data.sizing import picture_size
 from ..data.subset import unlabelled
-from ..geometry.calibration import File
 from ..models import ModelConfig
-from .sizing import picture_size
+from ..runtime.files import File
 
 logger = logging.getLogger(__name__)
 _MOST_STRETCH = 1.2  # of a picture, to fit a batch

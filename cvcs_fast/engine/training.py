@@ -9,8 +9,8 @@ import torch
 from torch.utils.data import Dataset
 
 from ..data import Batch, Scene
-from ..geometry.calibration import File
 from ..models import CVCS
+from ..runtime.files import File
 from .config import TrainConfig, load_config
 from .corpus import Corpus, open_corpus
 from .loop import Job, Stage, Trained, run_job

@@ -5,15 +5,14 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
 
+from ..runtime.files import File
 from .arrays import Size, as_size
 from .cameras import Cameras
-
-File: TypeAlias = str | os.PathLike[str]
 
 METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001}
 MAX_FILE_BYTES = 16 * 2**20

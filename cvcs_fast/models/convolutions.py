@@ -1,6 +1,5 @@
 """The two convolutional parts: the extractor of each view's features, and the density decoder."""
 
-import os
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -9,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..geometry import Cameras
+from ..runtime.files import File
 from . import perspective, vgg
 from .config import ModelConfig
 from .layers import halved, rectified
@@ -107,7 +107,7 @@ class Extractor(nn.Module):
                 maps = halved(maps * (chances >= self.dropout) / (1 - self.dropout))
         return maps
 
-    def load_vgg16(self, file: str | os.PathLike[str] | None, pictures: Tensor | None) -> None:
+    def load_vgg16(self, file: File | None, pictures: Tensor | None) -> None:
         """A narrow extractor is fitted to VGG-16 on normalised `pictures` [N, 3, H, W]."""
         channels = [len(self.layers.get_parameter(f"{n}.bias")) for n in range(len(self.layers))]
         whole = channels == list(vgg.CHANNELS)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -21,6 +20,7 @@ from ..ops import visibility
 from ..ops.backends import check_backend_name
 from ..ops.functional import geometry_on
 from ..ops.problem import DTYPES, Problem, check_operand, check_tensors
+from ..runtime.files import File
 from .config import SMALLEST_SIDE, ModelConfig
 from .convolutions import Decoder, Extractor
 from .ground import Ground
@@ -266,9 +266,7 @@ class CVCS(nn.Module):
         again = partial(checkpoint, run, use_reentrant=False, preserve_rng_state=False)
         return _join(list(map(again if torch.is_grad_enabled() else run, parts)), 0)
 
-    def load_vgg16(
-        self, file: str | os.PathLike[str] | None = None, pictures: Tensor | None = None
-    ) -> CVCS:
+    def load_vgg16(self, file: File | None = None, pictures: Tensor | None = None) -> CVCS:
         """Starts the extractor from ImageNet weights: from the hub (550 MB), or a local file.
 
         A narrower extractor is fitted to them on some typical `pictures` [N, 3, H, W].
@@ -278,14 +276,14 @@ class CVCS(nn.Module):
             self.noise_extractor.load_state_dict(self.extractor.state_dict())
         return self
 
-    def save(self, file: str | os.PathLike[str]) -> None:
+    def save(self, file: File) -> None:
         """Writes one safetensors file, with the configuration in it."""
         write_model(Path(file), self.config, self.state_dict())
 
     @classmethod
     def load(
         cls,
-        file: str | os.PathLike[str] | None = None,
+        file: File | None = None,
         *,
         view_chunk: int = 0,
         backend: str = "auto",

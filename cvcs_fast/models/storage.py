@@ -2,31 +2,15 @@
 
 import dataclasses
 import json
-import os
-import uuid
 from pathlib import Path
 
 from torch import Tensor
 
+from ..runtime.files import write_atomically
 from .config import ModelConfig
 
 FORMAT_VERSION = 1
 _KEY = "cvcs_fast"  # one entry, since safetensors writes several in no fixed order
-
-
-def write_atomically(path: Path, content: bytes | memoryview) -> None:
-    """After a crash or on a full disk, `path` holds either all of `content` or what it had."""
-    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.part")
-    try:
-        with draft.open("xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    except OSError as error:
-        raise OSError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def require_finite_weights(path: Path, weights: dict[str, Tensor]) -> None:

@@ -1,6 +1,5 @@
 """VGG-16's ImageNet weights: finding them, and fitting a narrower stack to them."""
 
-import os
 import pickle
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +7,8 @@ from pathlib import Path
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+
+from ..runtime.files import File
 
 REPOSITORY = "timm/vgg16.tv_in1k"
 CHANNELS = 64, 64, 128, 128, 256, 256, 256
@@ -19,7 +20,7 @@ _RIDGE = 1e-2
 Layer = tuple[Tensor, Tensor]  # weight and bias
 
 
-def read_vgg16(file: str | os.PathLike[str] | None = None) -> list[Layer]:
+def read_vgg16(file: File | None = None) -> list[Layer]:
     """Its first seven convolutions, from the Hugging Face hub or a file in torchvision's names."""
     from safetensors import SafetensorError
     from safetensors.torch import load_file

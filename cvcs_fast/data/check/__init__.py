@@ -8,9 +8,9 @@ from typing import NamedTuple
 import torch
 
 from ...geometry import Cameras
-from ...geometry.calibration import File
+from ...runtime.files import File, as_file_name
 from ..area import HEAD_HEIGHT
-from ..images import as_file_name, write_picture
+from ..images import write_picture
 from ..scene import Image, Instant, People, Scene, UnreadableFrame
 from .overlay import draw_ground, draw_people, draw_text, grid_spacing
 from .plan import Blend, Plan, coverage_picture, surroundings

@@ -1,7 +1,6 @@
 """Writes generated scenes as ordinary scene files, with JPEG frames and a CSV of labels."""
 
 import csv
-import os
 import shutil
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -14,6 +13,8 @@ import cv2
 import yaml
 
 from ...geometry import Cameras
+from ...runtime.devices import usable_cores
+from ...runtime.files import File
 from ..scene import Scene
 from .settings import Settings, as_settings, require_number
 from .source import generate_scenes, split_counts
@@ -70,12 +71,8 @@ def _write_scene(scene: Scene, folder: Path, pool: Executor, advance: Callable[[
     (folder / "scene.yaml").write_text(text, "utf-8")
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 def write_scenes(
-    out: str | os.PathLike[str],
+    out: File,
     settings: Settings | str = "varied",
     seed: int = 0,
     workers: int | None = None,

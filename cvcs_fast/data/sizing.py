@@ -2,9 +2,9 @@
 
 import math
 
-from ..data import Area
 from ..geometry import Cameras
 from ..models.config import SMALLEST_SIDE, ModelConfig
+from .area import Area
 
 _SCALES = 32, 64  # pixels per metre between which the size is left alone
 _ZOOMS = 0.6, 3
