@@ -106,7 +106,8 @@ def test_step(device, table):
 def test_memory(views, device, table):
     torch.compiler.reset()
     peer = plain(device, views)
-    peer()
+    if device.type == "cuda":  # where tuning the first call's kernels takes memory of its own
+        peer()
     peer_mb = peak_bytes(peer, device) / 1e6
     row = {"views": views, "plain PyTorch, compiled": f"{peer_mb:,.0f}"}
     for chunk in 0, 1:

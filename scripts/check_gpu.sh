@@ -3,8 +3,8 @@
 #
 #   scripts/check_gpu.sh [LOG_FOLDER [STEP...]]      steps: build test sanitise bench
 #
-# The dependencies, pytest-benchmark, setuptools, pybind11, CMake and Ninja must be installed.
-# Without kornia, the tests of the warps and the benchmarks of the drop-ins are skipped.
+# The dependencies, pytest-benchmark, pytest-xdist, setuptools, pybind11, CMake and Ninja must be installed.
+# Without kornia, the tests of the warps are skipped, and the sweep fails.
 set -uo pipefail
 logs=$(realpath -m "${1:-build/gpu}") && mkdir -p "$logs" && cd "$(dirname "$0")/.." || exit
 steps=("${@:2}")
@@ -16,19 +16,22 @@ step_build() {
     python3 -c 'import cvcs_fast as cf; assert cf.available_backends("cuda")[:2] == ["cuda", "triton"]'
 }
 
-step_test() { python3 -m pytest -q -k 'cuda or triton or one_graph or test_wrappers'; }
+step_test() { python3 -m pytest -q -n auto -k 'cuda or triton or one_graph or test_wrappers'; }
 
 step_sanitise() {
   # Without the caching allocator, every tensor has bounds of its own.
   for tool in memcheck racecheck; do
     PYTORCH_NO_CUDA_MEMORY_CACHING=1 compute-sanitizer --tool "$tool" --error-exitcode 1 \
       --kernel-name 'regex=(fuse|tabulate|bucket|splat|dot|interleave)_kernel' \
-      python3 -m pytest -q tests/test_{fuse,grid_sample,warp,geometry_gradients}.py \
+      python3 -m pytest -q tests/test_{fuse,memory_safety,grid_sample,warp,geometry_gradients}.py \
       -k 'cuda or triton' || return
   done
 }
 
-step_bench() { python3 -m pytest -q benchmarks --benchmark-json "$logs/bench.json"; }
+step_bench() {
+  python3 -m pytest -q benchmarks --benchmark-json "$logs/bench.json" &&
+    python3 benchmarks/sweep.py --csv "$logs/sweep.csv" --plot "$logs/sweep.png"
+}
 
 status=0
 for step in "${steps[@]}"; do

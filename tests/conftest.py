@@ -1,4 +1,5 @@
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,9 @@ from cvcs_fast.ops.backends import LOADERS
 from cvcs_fast.ops.backends.cpu import CpuKernels
 from cvcs_fast.ops.backends.native import load_extension
 
+if "PYTEST_XDIST_WORKER" in os.environ:  # which has a core to itself, as have its subprocesses
+    os.environ["OMP_NUM_THREADS"] = "1"
+    torch.set_num_threads(1)
 GPU = torch.cuda.is_available()
 if not GPU:
     os.environ["TRITON_INTERPRET"] = "1"
@@ -25,6 +29,30 @@ class Backend(NamedTuple):
 def emulated_cuda(pytestconfig, tmp_path_factory):
     cache = getattr(pytestconfig, "cache", None)
     return emulator.build(cache.mkdir("emulator") if cache else tmp_path_factory.mktemp("emulator"))
+
+
+@pytest.fixture(scope="session")
+def quick_interpreter():
+    """Spares Triton's interpreter two chores that take most of its time and change no result."""
+    interpreter = pytest.importorskip("triton.runtime.interpreter")
+    builder, patch, patched = interpreter.interpreter_builder, interpreter._patch_lang, set()
+    launch = interpreter.GridExecutor.__call__
+
+    def patch_once(function):  # not again for each call of a device function
+        if function.__module__ not in patched:
+            patched.add(function.__module__)
+            return patch(function)
+
+    def launch_afresh(*arguments, **keywords):
+        patched.clear()
+        return launch(*arguments, **keywords)
+
+    with pytest.MonkeyPatch.context() as changes:
+        # Outside debug mode, these checks are worked out and then never looked at.
+        changes.setattr(builder, "options", replace(builder.options, sanitize_overflow=False))
+        changes.setattr(interpreter, "_patch_lang", patch_once)
+        changes.setattr(interpreter.GridExecutor, "__call__", launch_afresh)
+        yield
 
 
 @pytest.fixture(params=["cpu", "cpu-avx2", "cpu-baseline", "cuda", "triton", "reference"])
@@ -42,7 +70,7 @@ def backend(request, monkeypatch):
     elif name == "cuda" and load_extension().cuda is None:
         pytest.skip("built without nvcc")
     elif name == "triton":
-        pytest.importorskip("triton")
+        request.getfixturevalue("quick_interpreter")
     return Backend(name, "cuda" if GPU and name in ("cuda", "triton") else "cpu")
 
 

@@ -9,6 +9,7 @@ import sysconfig
 from pathlib import Path
 
 import pybind11
+from filelock import FileLock
 
 from cvcs_fast.ops.backends.cuda import CudaKernels
 
@@ -32,16 +33,17 @@ def build(folder):
         digest.update(file.read_bytes())
 
     library = folder / f"{digest.hexdigest()[:16]}.so"
-    if not library.exists():
-        compiler = [os.environ.get("CXX", "c++"), *flags]
-        sources = CSRC / "bindings.cpp", HERE / "emulator.cpp"
-        objects = [folder / f"{source.stem}.o" for source in sources]
-        jobs = [
-            subprocess.Popen([*compiler, "-c", source, "-o", target])
-            for source, target in zip(sources, objects, strict=True)
-        ]
-        assert [job.wait() for job in jobs] == [0, 0], "the emulator does not compile"
-        subprocess.run([*compiler, "-shared", *objects, "-o", library], check=True)
+    with FileLock(folder / "lock"):  # test processes share it
+        if not library.exists():
+            compiler = [os.environ.get("CXX", "c++"), *flags]
+            sources = CSRC / "bindings.cpp", HERE / "emulator.cpp"
+            objects = [folder / f"{source.stem}.o" for source in sources]
+            jobs = [
+                subprocess.Popen([*compiler, "-c", source, "-o", target])
+                for source, target in zip(sources, objects, strict=True)
+            ]
+            assert [job.wait() for job in jobs] == [0, 0], "the emulator does not compile"
+            subprocess.run([*compiler, "-shared", *objects, "-o", library], check=True)
 
     spec = importlib.util.spec_from_file_location("emulated._C", library)
     extension = importlib.util.module_from_spec(spec)
