@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...geometry.table import FISHEYE, OPENCV, TSAI
+from ...geometry.table import LENSES
 from ..coordinates import camera_fractions
 from ..problem import Problem
 
@@ -53,7 +53,7 @@ def _locate(problem: Problem) -> tuple[Tensor, Tensor, Tensor]:
     """Where each cell is in each image, from -1 to 1; the views in S; the ordinary ones in S."""
     batch, views = problem.features.shape[:2]
     shape = (batch, problem.planes, views, 1, problem.height, problem.width)
-    fractions, seen = camera_fractions(problem, (OPENCV, FISHEYE, TSAI))
+    fractions, seen = camera_fractions(problem, range(len(LENSES)))
 
     if problem.view_mask is not None:
         seen = seen & problem.view_mask[:, None, :, None]
