@@ -9,7 +9,8 @@ import pytest
 from sites import SIZE, number_in, picture, write_folder, write_image
 
 from cvcs_fast.data import UnreadableFrame
-from cvcs_fast.data.images import frame_size, numbered_images, read_image
+from cvcs_fast.data.folders import NumberedImages
+from cvcs_fast.data.images import frame_size, read_image
 from cvcs_fast.data.numbering import ascending, union
 
 
@@ -116,7 +117,7 @@ def test_frame_size_skips_unreadable_files(tmp_path):
 )
 def test_numbers_and_strays(tmp_path, names):
     strays = ["Thumbs.db", "._0002.jpg", "background.png", "mask1.png", "2 - Copy.jpg", "3.txt"]
-    images = pickle.loads(pickle.dumps(numbered_images(touch(tmp_path, names + strays))))
+    images = pickle.loads(pickle.dumps(NumberedImages(touch(tmp_path, names + strays))))
     assert [(n, file.name) for n, file in images.items()] == [
         *zip([2, 9, 10, 100], names, strict=True)
     ]
@@ -135,14 +136,14 @@ def test_numbers_and_strays(tmp_path, names):
 )
 def test_doubtful_folders(tmp_path, names, message):
     with pytest.raises(ValueError, match=message):
-        numbered_images(touch(tmp_path, names))
+        NumberedImages(touch(tmp_path, names))
 
 
 @pytest.mark.parametrize("name", ["{}.jpg", "frame_{:06}.jpg"])
 def test_a_regular_folder_is_held_as_a_pattern(tmp_path, name):
-    assert not numbered_images(tmp_path)
-    short = len(pickle.dumps(numbered_images(write_folder(tmp_path, [0, 5], name=name))))
-    images = numbered_images(touch(tmp_path, map(name.format, range(0, 2000, 5))))
+    assert not NumberedImages(tmp_path)
+    short = len(pickle.dumps(NumberedImages(write_folder(tmp_path, [0, 5], name=name))))
+    images = NumberedImages(touch(tmp_path, map(name.format, range(0, 2000, 5))))
     assert images.numbers == range(0, 2000, 5)
     assert len(pickle.dumps(images)) < short + 8
 

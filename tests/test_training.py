@@ -19,7 +19,7 @@ from torch.testing import assert_close
 
 from cvcs_fast.cli import main
 from cvcs_fast.data import Sampling
-from cvcs_fast.data.sampling import ShuffledDraws
+from cvcs_fast.data.samples import ShuffledDraws
 from cvcs_fast.engine import Interrupted, pictures, train
 from cvcs_fast.engine.folder import claimed
 from cvcs_fast.engine.objectives import Objective

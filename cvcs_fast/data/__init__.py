@@ -6,7 +6,8 @@ from .batch import Batch, collate
 from .check import check_scene
 from .density import density_map, ground_density, image_density
 from .opening import open_scenes
-from .sampling import EveryFrame, RandomSamples, Sampling, ShuffledDraws
+from .samples import EveryFrame, RandomSamples, ShuffledDraws
+from .sampling import Sampling
 from .scene import Instant, People, Scene, Source, UnreadableFrame
 from .synth import generate_scene, generate_scenes
 

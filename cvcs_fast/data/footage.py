@@ -6,12 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from .images import (
-    IMAGE_SUFFIXES,
-    frame_size,
-    numbered_images,
-    read_image,
-)
+from .folders import NumberedImages
+from .images import IMAGE_SUFFIXES, frame_size, read_image
 from .numbering import ascending, describe_numbers, overlap, union
 from .scene import Image, UnreadableFrame
 from .video import Video
@@ -26,7 +22,7 @@ class ImageFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.images = numbered_images(path)
+        self.images = NumberedImages(path)
         if not self.images:
             raise UnreadableFrame(f"{path}: holds no numbered images, such as 0001.jpg")
         self.size = frame_size(self.images.values())

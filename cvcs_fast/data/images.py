@@ -1,10 +1,7 @@
-"""Image files, and folders in which each image's name holds its frame number."""
+"""Reading, resizing and writing image files."""
 
-import os
-import re
 import struct
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..runtime.files import File
-from .numbering import MAX_FRAME, ascending
 from .scene import Image, UnreadableFrame
 
 IMAGE_SUFFIXES = {"jpg", "jpeg", "png", "bmp", "tif", "tiff", "webp", "pgm", "ppm"}
 
-_DIGITS = re.compile("([0-9]+)")
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 _JPEG_SIZE_MARKERS = 0xC0, 0xC1, 0xC2  # baseline, extended, progressive
 _JPEG_REDUCTIONS = {
@@ -139,71 +134,3 @@ def frame_size(paths: Iterable[File]) -> tuple[int, int]:
         except UnreadableFrame as error:
             first_error = first_error or error
     raise first_error or UnreadableFrame("there are no images")
-
-
-class NumberedImages(Mapping[int, Path]):
-    """A folder's images by ascending number. Only names that break the pattern are stored."""
-
-    def __init__(self, folder: File) -> None:
-        self.folder = Path(folder)
-        names, self._pattern = _names_by_number(self.folder)
-        self.numbers = ascending(names)
-        self._exceptions = {n: name for n, name in names.items() if name != self._pattern % n}
-
-    def __getitem__(self, number: int) -> Path:
-        if number not in self.numbers:
-            raise KeyError(number)
-        return self.folder / self._exceptions.get(number, self._pattern % number)
-
-    def __iter__(self) -> Iterator[int]:
-        return iter(self.numbers)
-
-    def __len__(self) -> int:
-        return len(self.numbers)
-
-
-def numbered_images(folder: File) -> NumberedImages:
-    """The images in `folder` by the number that varies among their names; it may hold none.
-
-    Hidden files, other types and the odd image that is named unlike the rest are ignored.
-    """
-    return NumberedImages(folder)
-
-
-def _commonest_series(folder: Path) -> list[list[str]]:
-    """The image names that differ only in their digits, each split as text, digits, text, …"""
-    series = defaultdict(list)
-    for name in os.listdir(folder):
-        pieces = _DIGITS.split(name)
-        ending, _, suffix = pieces[-1].rpartition(".")
-        if len(pieces) > 1 and name[0] != "." and suffix.lower() in IMAGE_SUFFIXES:
-            series["/".join([*pieces[:-1:2], ending]).lower()].append(pieces)
-    commonest, rival, *_ = sorted([*series.values(), [], []], key=len, reverse=True)
-    if 2 * len(rival) > len(commonest):
-        examples = " and ".join(sorted("".join(min(names)) for names in (commonest, rival)))
-        raise ValueError(f"{folder}: holds two series of images, like {examples}; keep one")
-    return commonest
-
-
-def _names_by_number(folder: Path) -> tuple[dict[int, str], str]:
-    """The frames' file names, and a %-pattern that gives the first one from its number."""
-    series = _commonest_series(folder)
-    if not series:
-        return {}, "%d"
-    first = min(series)
-    places = range(1, len(first), 2)
-    varying = [at for at in places if any(pieces[at] != first[at] for pieces in series)]
-    place = (varying or places)[-1]
-    names: dict[int, str] = {}
-    for pieces in series:
-        number, name = int(pieces[place]), "".join(pieces)
-        if names.setdefault(number, name) != name:
-            both = " and ".join(sorted([names[number], name]))
-            raise ValueError(f"{folder}: {both} both claim to be frame {number}; keep one")
-    if len(varying) > 1 or max(names) > MAX_FRAME:
-        raise ValueError(
-            f"{folder}: cannot tell the frame number in names like {''.join(first)}; "
-            "exactly one number, of up to 18 digits, must differ from name to name"
-        )
-    before, after = ("".join(p).replace("%", "%%") for p in (first[:place], first[place + 1 :]))
-    return names, f"{before}%0{min(len(pieces[place]) for pieces in series)}d{after}"

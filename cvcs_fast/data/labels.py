@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ..runtime.errors import blaming
 from .area import HEAD_HEIGHT, Area
 from .numbering import MAX_FRAME, ascending, describe_numbers, overlap
 from .scene import People
@@ -22,6 +23,7 @@ from .spreadsheet import Spreadsheet
 HEAD_HEIGHTS = 0.5, 10.0  # metres: the median may lie between a child and a grandstand
 MARGIN = 50.0  # metres around the area, at least, in which most people must stand
 MAX_DENSITY = 10.0  # people per m²
+MAX_FILE_BYTES = 2**30
 
 
 class _Table(NamedTuple):
@@ -56,13 +58,13 @@ class Labels:
 
     @cached_property
     def _table(self) -> _Table:
-        try:
+        with blaming(self.path, csv.Error):
+            if self.path.stat().st_size > MAX_FILE_BYTES:
+                raise ValueError(f"larger than {MAX_FILE_BYTES >> 30} GiB; label fewer frames")
             # Bytes that are not UTF-8 matter only in a column that we read, and fail there.
             with self.path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
                 table = self._parse(Spreadsheet(file, ["frame", "x", "y"], ["z", "views"]))
             self._check(table)
-        except (ValueError, OSError, csv.Error) as error:
-            raise ValueError(f"{self.path}: {error}") from error
         return table
 
     def _parse(self, sheet: Spreadsheet) -> _Table:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ..runtime.files import File
 from .datasets import READERS
-from .datasets.common import Split, find
-from .scene import SPLITS, Scene
+from .datasets.common import find
+from .scene import SPLITS, Scene, Split
 
 
 class EmptySplit(ValueError):

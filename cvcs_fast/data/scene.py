@@ -9,7 +9,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import cv2
 import numpy as np
@@ -24,6 +24,7 @@ from .area import HEAD_HEIGHT, Area
 
 Image = NDArray[np.uint8]  # [height, width, 3], RGB
 SPLITS = "train", "test"
+Split = Literal["train", "test"] | None  # None for everything
 MASKED = 124, 116, 104  # ImageNet's mean colour, which an extractor takes for nothing
 
 

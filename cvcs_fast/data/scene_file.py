@@ -2,8 +2,7 @@
 
 import math
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -14,7 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ..geometry import Cameras
-from ..geometry.calibration import METRES_PER_UNIT
+from ..geometry.calibration_files import METRES_PER_UNIT
+from ..runtime.errors import blaming
 from ..runtime.files import File
 from . import placement
 from .area import Area
@@ -66,18 +66,8 @@ def read_scene_file(path: File) -> Scene:
     """
     file = Path(path).absolute()
     name = file.parent.name if file.stem == "scene" else file.stem
-    with _blaming(path):
+    with blaming(path):
         return _build_scene(name, read_sections(file), file.parent)
-
-
-@contextmanager
-def _blaming(culprit: object) -> Iterator[None]:
-    """Puts a file's or a field's name before any complaint."""
-    try:
-        yield
-    except (ValueError, OSError) as error:
-        kind = FileNotFoundError if isinstance(error, FileNotFoundError) else ValueError
-        raise kind(" ".join(f"{culprit}: {error}".splitlines())) from error
 
 
 def _locate(folder: Path, name: str) -> Path:
@@ -98,51 +88,51 @@ def _build_scene(name: str, site: SceneSection, folder: Path) -> Scene:
     views = {section.name: _open_view(section, site, folder, area) for section in site.cameras}
     cameras = _place_cameras(views, area)
     zones = {zone: _zone(zone, corners, scale, area) for zone, corners in site.zones.items()}
-    with _blaming("fps"):
+    with blaming("fps"):
         fps = site.fps or _default_fps(views.values(), labelled=site.labels is not None)
         footage = {key: Footage(view.recording, _clock(view, fps)) for key, view in views.items()}
-    with _blaming("frames"):
+    with blaming("frames"):
         frames = shared_frames(footage)
     labels = None
     if site.labels:
-        with _blaming("labels"):
+        with blaming("labels"):
             labels = Labels(_locate(folder, site.labels), scale, list(views), area, frames)
     source = _FileSource(list(footage.values()), [view.mask for view in views.values()], labels)
     return Scene(name, list(views), cameras, area, frames, source, zones, fps=fps)
 
 
 def _open_view(section: CameraSection, site: SceneSection, folder: Path, area: Area) -> _View:
-    with _blaming(f"camera {section.name}"):
-        with _blaming("frames"):
+    with blaming(f"camera {section.name}"):
+        with blaming("frames"):
             recording = open_recording(_locate(folder, section.frames))
-        with _blaming("calibration"):
+        with blaming("calibration"):
             names = section.calibration if isinstance(section.calibration, list) else []
             files = [_locate(folder, name) for name in names]
             calibrated, sign_stated = calibrated_camera(section, files, site.units, recording.size)
-        with _blaming("image_size"):
+        with blaming("image_size"):
             camera = fit_to_frames(calibrated, recording.size, section.stretched)
         camera = placement.reorient(camera, z_sign=1 if site.z_axis == "up" else -1)
         units_stated = "units" in site.model_fields_set | section.model_fields_set
         placement.check_height(camera, area, units_stated)
-        with _blaming("mask"):
+        with blaming("mask"):
             shapes = [recording.size, tuple(calibrated.image_size.tolist())]
             mask = Mask(_locate(folder, section.mask), shapes) if section.mask else None
     return _View(section, recording, camera, sign_stated, mask)
 
 
 def _place_cameras(views: dict[str, _View], area: Area) -> Cameras:
-    with _blaming("area"):
+    with blaming("area"):
         placement.check_area(area, Cameras.stack(view.camera for view in views.values()).centers)
     cameras = []
     for name, view in views.items():
-        with _blaming(f"camera {name}"):
+        with blaming(f"camera {name}"):
             cameras.append(placement.face_area(view.camera, area, view.sign_stated))
     return Cameras.stack(cameras)
 
 
 def _zone(name: str, corners: list[list[float]], scale: float, area: Area) -> Tensor:
     polygon = torch.tensor(corners, dtype=torch.float64) * scale
-    with _blaming(f"zones.{name}"):
+    with blaming(f"zones.{name}"):
         placement.check_zone(polygon, area)
     return polygon
 

@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from ..geometry import Cameras, read_tsai_calibration
-from ..geometry.calibration import camera_from_entries, is_tsai_file, read_opencv_entries
+from ..geometry.calibration import camera_from_entries, read_opencv_entries
+from ..geometry.tsai import is_tsai_file
 from .images import describe_size, same_shape
 from .schema import CameraSection, InlineCalibration
 

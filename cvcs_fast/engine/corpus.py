@@ -11,10 +11,10 @@ from typing import NamedTuple
 from torch.utils.data import Dataset
 
 from ..data import Batch, RandomSamples, Sampling, Scene, generate_scenes, open_scenes
-from ..data.datasets.common import Split
 from ..data.numbering import ascending
 from ..data.opening import EmptySplit
-from ..data.sampling import ShuffledDraws
+from ..data.samples import ShuffledDraws
+from ..data.scene import Split
 from ..data.sizing import fitted_size
 from ..runtime.files import File
 from .config import TrainConfig

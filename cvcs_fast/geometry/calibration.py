@@ -1,21 +1,18 @@
-"""Readers for OpenCV and Tsai calibration files."""
+"""The reader of OpenCV calibration files."""
 
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
-from xml.etree import ElementTree
 
 import numpy as np
 
 from ..runtime.files import File
 from .arrays import Size, as_size
+from .calibration_files import metres_per, parse_number, reading
 from .cameras import Cameras
-
-METRES_PER_UNIT = {"m": 1.0, "cm": 0.01, "mm": 0.001}
-MAX_FILE_BYTES = 16 * 2**20
 
 # What each quantity is called in files, ignoring case and punctuation.
 _NAMES = {
@@ -40,6 +37,7 @@ _NAMES = {
     "depth_sign": ("depthsign",),
 }
 _QUANTITIES = {name: quantity for quantity, names in _NAMES.items() for name in names}
+_DISTORTION_TERM = re.compile("^dist(?!ance)|distort|coef|radial|tangential|^kc$|^[kpd][1-6]$")
 _DISTORTION_MODELS = {
     "opencv": "opencv",
     "plumb_bob": "opencv",
@@ -49,41 +47,13 @@ _DISTORTION_MODELS = {
 }
 
 
-@contextmanager
-def _reading(*files: File) -> Iterator[None]:
-    """Names the files in any complaint about their content."""
-    names = ", ".join(map(str, files))
-    for file in files:
-        if Path(file).stat().st_size > MAX_FILE_BYTES:
-            raise ValueError(f"{file}: larger than {MAX_FILE_BYTES >> 20} MiB; not a calibration")
-    try:
-        yield
-    except UnicodeDecodeError as error:
-        raise ValueError(f"{names}: must be saved as UTF-8 text ({error})") from error
-    except (ValueError, TypeError, ElementTree.ParseError) as error:
-        raise ValueError(f"{names}: {error}") from error
-
-
-def _metres_per(units: str) -> float:
-    if units not in METRES_PER_UNIT:
-        raise ValueError(f"units must be one of {list(METRES_PER_UNIT)}, got {units!r}")
-    return METRES_PER_UNIT[units]
-
-
-def _parse_number(name: str, text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        raise ValueError(f"{name}: expected a number, got {text!r}") from None
-
-
 def _numbers(key: str, node: Any) -> list[float]:
     """The numbers of an OpenCV matrix, a plain sequence or a scalar, row by row."""
     if node.isMap():
         return _numbers(key, node.getNode("data"))
     if node.isSeq():
         return [number for index in range(node.size()) for number in _numbers(key, node.at(index))]
-    return [node.real() if node.isReal() or node.isInt() else _parse_number(key, node.string())]
+    return [node.real() if node.isReal() or node.isInt() else parse_number(key, node.string())]
 
 
 def _lens_of(model: str) -> str:
@@ -96,8 +66,7 @@ def _as_decimal(integer: re.Match[str]) -> str:
     return f"{integer[1]}{int(integer[2])}.0"
 
 
-def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
-    """The known quantities in one file, as (quantity, numbers or text)."""
+def _open_storage(file: File) -> Any:
     import cv2
 
     saved = Path(file).read_text(encoding="utf-8-sig")
@@ -110,7 +79,7 @@ def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
     storage = cv2.FileStorage()
     try:
         storage.open(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        keys = storage.root().keys()
+        storage.root().keys()  # raises unless it holds names
     except cv2.error as error:
         offset = saved.rstrip().count("\n") + 1 - text.count("\n")  # lines dropped or added above
         reason = re.sub(
@@ -119,24 +88,49 @@ def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
             f"{error.err} {error.func}",
         )
         raise ValueError(f"not OpenCV XML, YAML or JSON: {reason}") from error
+    return storage
+
+
+def _plain(key: str) -> str:
+    return re.sub("[^a-z0-9]", "", key.lower())
+
+
+def _word(node: Any) -> str:
+    """Empty if it is not text. OpenCV takes a comment for a part of the text before it."""
+    return str(node.string()).partition("#")[0].strip()
+
+
+def _keys_within(key: str, node: Any) -> Iterator[str]:
+    yield key
+    for inner in node.keys() if node.isMap() else ():
+        yield from _keys_within(inner, node.getNode(inner))
+
+
+def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
+    """The known quantities in one file, as (quantity, numbers or text)."""
+    storage = _open_storage(file)
+    # Each FILE_STORAGE_APPEND adds a document to a YAML file.
+    documents = takewhile(lambda root: not root.empty(), map(storage.root, count()))
+    keys = [key for root in documents if root.isMap() for key in root.keys()]  # noqa: SIM118
     if len(set(keys)) < len(keys):
-        raise ValueError(f"an entry is given twice among {list(keys)}")
+        raise ValueError(f"an entry is given twice among {keys}")
     for key in keys:
-        name = re.sub("[^a-z0-9]", "", key.lower())
-        quantity, node = _QUANTITIES.get(name), storage.getNode(key)
+        quantity, node = _QUANTITIES.get(_plain(key)), storage.getNode(key)
         if quantity == "distortion_model":
-            yield "lens", _lens_of(node.string())
+            yield "lens", _lens_of(_word(node))
         elif quantity == "fisheye_model":
             flag = _take({quantity: _numbers(key, node)}, quantity, 1).item()
             yield "lens", "fisheye" if flag else "opencv"
         elif quantity == "units":
-            yield quantity, node.string()
+            yield quantity, _word(node)
         elif quantity:
             yield quantity, _numbers(key, node)
-        elif re.search("^dist(?!ance)|distort|coef|radial|tangential|^kc$|^[kpd][1-6]$", name):
+        elif terms := [k for k in _keys_within(key, node) if _DISTORTION_TERM.search(_plain(k))]:
             # Skipping it would give a plausible camera with the wrong lens.
-            raise ValueError(f"{key} looks like distortion; list it as distortion_coefficients")
-        elif node.string().lower() in ("fisheye", "equidistant"):  # under any name
+            raise ValueError(
+                f"{terms[0]} looks like distortion; list it as distortion_coefficients, unindented"
+            )
+        elif _word(node).lower() in ("fisheye", "equidistant"):  # under any name
             yield "lens", "fisheye"
 
 
@@ -179,7 +173,7 @@ def read_opencv_calibration(
     files = [files] if isinstance(files, str | os.PathLike) else list(files)
     size = None if image_size is None else as_size("image_size", image_size)
     entries = read_opencv_entries(files)
-    with _reading(*files):
+    with reading(*files):
         return camera_from_entries(entries, size, units, depth_sign, lens, cropped)
 
 
@@ -187,7 +181,7 @@ def read_opencv_entries(files: Sequence[File]) -> dict[str, Any]:
     """What the files state, by the keys of `_NAMES`: flat lists of numbers, or text."""
     entries: dict[str, Any] = {}
     for file in files:
-        with _reading(file):
+        with reading(file):
             for quantity, value in _opencv_entries(file):
                 if entries.setdefault(quantity, value) != value:
                     raise ValueError(f"{quantity} is given twice, with different values")
@@ -203,7 +197,8 @@ def camera_from_entries(
     cropped: bool,
 ) -> Cameras:
     """The second half of `read_opencv_calibration`, for callers that look at the entries first."""
-    scale = _metres_per(_agreed("units", units, entries.get("units")) or "m")
+    units = _agreed("units", units, entries.get("units"))
+    scale = metres_per("m" if units is None else units)
     stated_sign = _take(entries, "depth_sign", 1).item() if "depth_sign" in entries else None
     sign = _agreed("depth_sign", depth_sign, stated_sign)
     depth_sign = 1 if sign is None else sign
@@ -220,44 +215,9 @@ def camera_from_entries(
     build = Cameras.from_opencv if len(rotation) == 3 else Cameras
     rotation = rotation if len(rotation) == 3 else rotation.reshape(3, 3)
     distortion = entries.get("distortion")
+    # No lens has these, and [-0,2, 0,04] has a lawful length.
+    if distortion and any(distortion) and all(term % 1 == 0 for term in distortion):
+        raise ValueError(f"distortion is all whole numbers, {distortion}; write 0.2, not 0,2")
     return build(
         K, rotation, t, size, distortion, depth_sign=depth_sign, lens=lens, cropped=cropped
     )
-
-
-def is_tsai_file(file: File) -> bool:
-    """Tsai and OpenCV files may both end in .xml; only Tsai's hold kappa1 in an attribute."""
-    with _reading(file):
-        return bool(re.search(rb"<[^<>]*\skappa1\s*=", Path(file).read_bytes()))
-
-
-def read_tsai_calibration(file: File, *, units: str = "mm", depth_sign: int = 1) -> Cameras:
-    """One camera from a Tsai XML file, as PETS2009 has them.
-
-    `units` are those of the translation in the file. The camera is in metres.
-    """
-    scale = _metres_per(units)
-    with _reading(file):
-        root = ElementTree.parse(file).getroot()
-
-        def read(tag: str, attributes: str) -> Iterator[float]:
-            elements = root.findall(f".//{{*}}{tag}")
-            if len(elements) != 1:
-                raise ValueError(f"a Tsai file has one <{tag}> element, found {len(elements)}")
-            for name in attributes.split():
-                yield _parse_number(f"<{tag}> {name}", elements[0].get(name, ""))
-
-        height, width, dpx, dpy = read("Geometry", "height width dpx dpy")
-        focal, kappa1, cx, cy, sx = read("Intrinsic", "focal kappa1 cx cy sx")
-        tx, ty, tz, rx, ry, rz = read("Extrinsic", "tx ty tz rx ry rz")
-        return Cameras.from_tsai(
-            focal=focal,
-            kappa1=kappa1,
-            center=(cx, cy),
-            pixel_pitch=(dpx, dpy),
-            sx=sx,
-            angles=(rx, ry, rz),
-            t=(tx * scale, ty * scale, tz * scale),
-            image_size=(height, width),
-            depth_sign=depth_sign,
-        )

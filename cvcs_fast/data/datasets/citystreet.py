@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from ...geometry import Cameras
 from ..area import Area
-from ..scene import Scene
-from .common import Split, find, in_split, parsing
+from ..scene import Scene, Split
+from .common import find, in_split, parsing
 from .head_points import FILE, HeadPointSource
 
 NAME = "CityStreet"

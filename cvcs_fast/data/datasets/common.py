@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
@@ -18,9 +18,8 @@ from ...geometry import Cameras
 from ..area import Area
 from ..footage import ImageFolder
 from ..numbering import ascending
-from ..scene import Image, Scene, Source, UnreadableFrame
+from ..scene import Image, Scene, Source, Split, UnreadableFrame
 
-Split = Literal["train", "test"] | None
 FULL_HD = 1080, 1920
 _MALFORMED = (
     ValueError,

@@ -18,8 +18,8 @@ import torch
 from ...geometry import Cameras
 from ..area import HEAD_HEIGHT, Area
 from ..images import frame_size, read_image
-from ..scene import Image, People, Scene, Source, UnreadableFrame
-from .common import FULL_HD, Split, as_points, find, load_json, meet_plane, parsing
+from ..scene import Image, People, Scene, Source, Split, UnreadableFrame
+from .common import FULL_HD, as_points, find, load_json, meet_plane, parsing
 
 logger = logging.getLogger(__name__)
 

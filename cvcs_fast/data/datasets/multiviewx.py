@@ -4,8 +4,8 @@ from pathlib import Path
 
 from ...geometry import Cameras, read_opencv_calibration
 from ..area import Area
-from ..scene import Scene
-from .common import FULL_HD, Split, in_split
+from ..scene import Scene, Split
+from .common import FULL_HD, in_split
 from .occupancy import OccupancySource
 
 NAME = "MultiviewX"

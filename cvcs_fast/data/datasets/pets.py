@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ...geometry import Cameras, read_tsai_calibration
 from ..area import HEAD_HEIGHT, Area
-from ..scene import People, Scene
-from .common import FolderSource, Split, as_points, find, meet_plane, parsing, with_height
+from ..scene import People, Scene, Split
+from .common import FolderSource, as_points, find, meet_plane, parsing, with_height
 from .head_points import FILE, HeadPointSource
 
 NAME = "PETS2009"
