@@ -68,6 +68,8 @@ def test_files_that_opencv_writes(tmp_path, suffix, flags):
         YAML.removeprefix("%YAML:1.0\n---\n"),
         "\n\n" + YAML + "# moved in May\n\n",
         YAML.replace("camera_matrix", "Camera-Matrix") + "distance_to_gate: 12\n",
+        YAML.replace("[0.5, 2, 30]", "[50, 200, 3000]") + "units: cm  # by tape\n",
+        YAML.replace("distortion_c", "...\n---\ndistortion_c"),  # as FILE_STORAGE_APPEND writes
     ],
 )
 def test_typed_files(saved, text):
@@ -90,6 +92,7 @@ def test_a_file_can_state_its_units_and_depth_sign(saved):
         "distortion_model: equidistant",
         "lens: fisheye",
         "model: Fisheye",
+        "model: fisheye  # the wide one",
         "fisheye_model: 1",
         "lens: fisheye\ndistortion_model: equidistant",
     ],
@@ -118,6 +121,14 @@ def test_a_file_can_state_its_lens(saved, line):
         ("rvec:", "lens: {k: 1}\nrvec:", "distortion_model must be in"),
         (YAML, "\n\nK:\n\trows: 3", "line 4: Tabs are prohibited"),
         ("rvec:", "fisheye_model: 1\ndistortion_model: plumb_bob\nrvec:", "lens is given twice"),
+        ("rvec:", "units: 100\nrvec:", "units must be one of"),
+        ("rvec:", "units: [cm]\nrvec:", "units must be one of"),
+        (
+            "distortion_c",
+            "optics:\n  distortion_c",
+            "distortion_coefficients looks like distortion",
+        ),
+        ("-0.2, 0.04, 1.0e-3, 0.002, 0", "-0,2, 0,04", "whole numbers.*write 0.2, not 0,2"),
         (YAML, "", "the file is empty"),
         ("  rows", "\trows", "line 6: Tabs are prohibited"),
     ],

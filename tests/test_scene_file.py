@@ -406,11 +406,15 @@ def test_a_vast_area_within_the_limit_opens_and_is_queried(tmp_path, caplog):
         ("name: no", "name: '01'", "cameras: 2 cameras have the name '01'"),
         ("    name", "\tname", "line 4: .*cannot start any token"),
         ("030", "1:30", r"cameras\[0\].calibration.tvec\[2\]: .*got '1:30'"),
+        ("area: ", "area:\xa0", "line 1: a no-break space follows the colon"),
+        ("+1", "1.000", r"cameras\[2\].depth_sign: '1.000' may be 1 or 1000"),
+        ("030]", "30], distortion: [-0,2, 0,04]", "camera 01: calibration: .*write 0.2, not 0,2"),
         ("nord", "\0", "must be YAML"),
         (TYPED, "", "must be `key: value` pairs"),
     ],
 )
 def test_bad_yaml(tmp_path, old, new, message):
+    write_folder(tmp_path / "vue d'été" / "nord", [0])
     (tmp_path / "site.yaml").write_text(TYPED.replace(old, new), "utf-8")
     assert_refused(tmp_path / "site.yaml", message)
 

@@ -15,7 +15,10 @@ from pydantic import (
 )
 
 from ..geometry.arrays import MAX_SIDE
-from .sections import Section, parse_yaml, validated
+from .sections import MAX_YAML_BYTES, Section, parse_yaml, validated
+
+MAX_CAMERAS = 1000
+MAX_CORNERS = 2000  # of a zone, whose edges are checked in pairs
 
 
 def _flatten(value: Any) -> list[Any]:
@@ -48,6 +51,7 @@ Numbers = Annotated[list[float], BeforeValidator(_flatten)]
 Vector = Annotated[Numbers, _count(3)]
 Matrix = Annotated[Numbers, _count(9)]
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
+Polygon = Annotated[list[Annotated[list[float], _count(2)]], Field(max_length=MAX_CORNERS)]
 
 
 class InlineCalibration(Section):
@@ -96,9 +100,9 @@ class SceneSection(Section):
     units: Units = "m"
     z_axis: Literal["up", "down"] = "up"
     area: Annotated[list[float], _count(4)]
-    cameras: Annotated[list[CameraSection], Field(min_length=1)]
+    cameras: Annotated[list[CameraSection], Field(min_length=1, max_length=MAX_CAMERAS)]
     fps: Rate | None = None
-    zones: dict[Text, list[Annotated[list[float], _count(2)]]] = Field(default_factory=dict)
+    zones: dict[Text, Polygon] = Field(default_factory=dict)
     labels: Text | None = None
 
     @field_validator("area")
@@ -122,4 +126,4 @@ class SceneSection(Section):
 def read_sections(path: Path) -> SceneSection:
     """Raises a ValueError of one line that names the field, or the line, at fault."""
     with path.open("rb") as file:
-        return validated(SceneSection, parse_yaml(file))
+        return validated(SceneSection, parse_yaml(file.read(MAX_YAML_BYTES + 1)))

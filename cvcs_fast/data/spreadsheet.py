@@ -9,6 +9,7 @@ from typing import TextIO
 
 _SEPARATORS = ",;\t"
 _MAX_TITLE_LINES = 20
+_MAX_LINE = 2**20  # characters
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -16,14 +17,15 @@ class Spreadsheet:
     """The rows under the first line that names all `required` columns."""
 
     def __init__(self, file: TextIO, required: Sequence[str], optional: Sequence[str]) -> None:
-        self._header_line, separator, self._header = _find_header(file, required)
+        lines = _lines(file)
+        self._header_line, separator, self._header = _find_header(lines, required)
         self.columns = {
             n: self._header.index(n) for n in (*required, *optional) if n in self._header
         }
         for name in self.columns:
             if self._header.count(name) > 1:
                 raise ValueError(f"line {self._header_line}: two columns are named {name}")
-        self._reader = csv.reader(file, delimiter=separator, skipinitialspace=True, strict=True)
+        self._reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
         self._first_use: dict[str, str] = {}  # of each mark
         self._proven_marks = {",": {"."}, ";": {","}, "\t": {"."}}[separator]
 
@@ -71,9 +73,16 @@ class Spreadsheet:
                 )
 
 
-def _find_header(file: TextIO, required: Sequence[str]) -> tuple[int, str, list[str]]:
+def _lines(file: TextIO) -> Iterator[str]:
+    for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE + 1), ""), 1):
+        if len(line) > _MAX_LINE:
+            raise ValueError(f"line {number}: over {_MAX_LINE:,} characters long; is it CSV?")
+        yield line
+
+
+def _find_header(lines: Iterator[str], required: Sequence[str]) -> tuple[int, str, list[str]]:
     """Its line number, its separator and its names in lower case."""
-    for number, line in enumerate(islice(file, _MAX_TITLE_LINES), 1):
+    for number, line in enumerate(islice(lines, _MAX_TITLE_LINES), 1):
         for separator in _SEPARATORS:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
             names = [cell.strip().lower() for cell in cells]
