@@ -16,6 +16,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from .containers import is_torn
 from .images import to_rgb
 from .scene import Image, UnreadableFrame
 
@@ -24,6 +25,7 @@ MAX_GAP = 0.5  # seconds: a picture that comes later than this does not stand fo
 
 _NEAR = 64  # pictures that are cheaper to decode than to seek over
 _MAX_BAD_PACKETS = 250  # in a row; OpenCV reports a damaged packet and the end of the file alike
+_TAIL = 35  # pictures: enough for two of the longest runs of B-pictures that encoders make
 _PROGRAM_STREAM = b"\x00\x00\x01\xba"  # MPEG-PS, whose timestamps are guesses after a seek
 
 
@@ -54,9 +56,25 @@ class Video:
         with path.open("rb") as file:
             self.seekable = self.indexed and file.read(4) != _PROGRAM_STREAM
         self.stated_length = count if self.seekable else math.inf
+        self.last_whole = math.inf  # the position after which a picture may be torn
+        if is_torn(path):
+            self.last_whole = self._find_last_whole()
+
+    def _find_last_whole(self) -> float:
+        """The torn picture is the last I- or P-picture, or a B-picture shown just before it."""
+        decoder, start = _Decoder(self), max(self.measure_length() - _TAIL, -1.0)
+        decoder.move_past(start)
+        anchors = [start, start]
+        while decoder.position < math.inf:
+            if decoder.capture.get(cv2.CAP_PROP_FRAME_TYPE) != ord("B"):
+                anchors.append(decoder.position)
+            decoder.decode_past(decoder.position)
+        return anchors[-2]
 
     def measure_length(self) -> int:
-        """One more than the last picture's position, found by decoding the end of the file."""
+        """One more than the last whole picture's position, found by decoding the file's end."""
+        if self.last_whole < math.inf:
+            return round(self.last_whole) + 1
         decoder = _Decoder(self)
         if self.seekable:
             decoder.seek(self.stated_length - 1.5)
@@ -71,7 +89,7 @@ class Video:
             raise UnreadableFrame(f"{self.path}: has not started at {when}")
         with decoder.lock:
             decoder.move_past(position - 0.5)
-            if decoder.position == math.inf:
+            if decoder.position >= self.last_whole + 1e-3:  # also if both are inf
                 raise UnreadableFrame(f"{self.path}: ends before {when}")
             in_time = decoder.position - position <= max(MAX_GAP * self.fps, 1)
             decoded, bgr = decoder.capture.retrieve()
