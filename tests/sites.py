@@ -1,5 +1,7 @@
 """Small sites on disk, whose pictures carry their own number."""
 
+import struct
+
 import cv2
 import numpy as np
 import yaml
@@ -30,6 +32,24 @@ def write_image(path, pixels, *options):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(cv2.imencode(path.suffix.lower(), pixels, options)[1].tobytes())
     return path
+
+
+def with_exif(jpeg, payload):
+    return (
+        jpeg[:2]
+        + b"\xff\xe1"
+        + struct.pack(">H", len(payload) + 8)
+        + b"Exif\0\0"
+        + payload
+        + jpeg[2:]
+    )
+
+
+def with_orientation(jpeg, orientation):
+    """3 is half a turn, and 6 a quarter turn clockwise."""
+    return with_exif(
+        jpeg, b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, orientation, 0, 0)
+    )
 
 
 def write_folder(folder, numbers, size=SIZE, name="{:04}.jpg"):

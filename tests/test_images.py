@@ -1,28 +1,17 @@
 """Image files and folders, as cameras and people save them."""
 
 import pickle
-import struct
 
 import cv2
 import numpy as np
 import pytest
-from sites import SIZE, number_in, picture, write_folder, write_image
+from sites import SIZE, number_in, picture, with_exif, with_orientation, write_folder, write_image
 
 from cvcs_fast.data import UnreadableFrame
 from cvcs_fast.data.folders import NumberedImages
 from cvcs_fast.data.images import frame_size, read_image
-from cvcs_fast.data.numbering import ascending, union
-
-
-def with_exif(jpeg, payload):
-    return (
-        jpeg[:2]
-        + b"\xff\xe1"
-        + struct.pack(">H", len(payload) + 8)
-        + b"Exif\0\0"
-        + payload
-        + jpeg[2:]
-    )
+from cvcs_fast.data.masks import Mask
+from cvcs_fast.data.numbering import ascending, between, overlap, union
 
 
 def touch(folder, names):
@@ -71,8 +60,7 @@ def test_shrinking_averages_fine_detail(tmp_path):
 
 def test_exif_rotation_is_applied(tmp_path):
     file = write_image(tmp_path / "1.jpg", np.rot90(picture(37)))
-    turn_clockwise = b"MM\0*" + struct.pack(">IHHHIHHI", 8, 1, 0x112, 3, 1, 6, 0, 0)
-    file.write_bytes(with_exif(file.read_bytes(), turn_clockwise))
+    file.write_bytes(with_orientation(file.read_bytes(), 6))
     assert frame_size([file]) == SIZE
     assert number_in(read_image(file)) == number_in(read_image(file, (36, 64))) == 37
 
@@ -146,6 +134,34 @@ def test_a_regular_folder_is_held_as_a_pattern(tmp_path, name):
     images = NumberedImages(touch(tmp_path, map(name.format, range(0, 2000, 5))))
     assert images.numbers == range(0, 2000, 5)
     assert len(pickle.dumps(images)) < short + 8
+
+
+@pytest.mark.parametrize("stray", ["0000.png", "0002.png", "0099.png"])
+def test_an_image_of_another_type_and_shape_is_no_frame(tmp_path, stray):
+    write_image(write_folder(tmp_path, [1, 2, 3]) / stray, picture(0, (90, 90)))
+    write_image(tmp_path / "0004.png", picture(4))
+    names = [file.name for file in NumberedImages(tmp_path).values()]
+    assert names == ["0001.jpg", "0002.jpg", "0003.jpg", "0004.png"]
+
+
+def test_a_mask_is_turned_as_its_frames_are_and_unpacked_once(tmp_path):
+    keep = np.indices(SIZE)[0] < 24
+    file = write_image(tmp_path / "mask.jpg", np.uint8(255 * keep[::-1]))
+    file.write_bytes(with_orientation(file.read_bytes(), 3))
+    mask = Mask(file, [SIZE])
+    assert np.array_equal(mask.keep(), keep)
+    assert mask.keep() is mask.keep()
+
+
+def test_a_part_of_uneven_numbers_is_searched_as_the_whole_is():
+    numbers = ascending([1, 2, 4, 8, 16])
+    part = between(numbers, (2, 9))
+    assert (type(part), list(part), 4 in part, 1 in part) == (type(numbers), [2, 4, 8], True, False)
+
+
+def test_vast_ranges_that_lie_apart():
+    assert not overlap(range(10**15), range(10**15, 10**16))
+    assert overlap(range(10**15 + 1), range(10**15, 10**16))
 
 
 def test_unions():

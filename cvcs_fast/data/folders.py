@@ -7,9 +7,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ..runtime.files import File
-from .images import IMAGE_SUFFIXES
+from .images import IMAGE_SUFFIXES, frame_size, same_shape
 from .numbering import MAX_FRAME, ascending
+from .scene import UnreadableFrame
 
+_MAX_STRAYS = 16  # each is decoded when the folder is opened
 _DIGITS = re.compile("([0-9]+)")
 
 
@@ -53,9 +55,32 @@ def _commonest_series(folder: Path) -> list[list[str]]:
     return commonest
 
 
+def _without_strays(folder: Path, series: list[list[str]]) -> list[list[str]]:
+    """Less the few images, such as screenshots, that differ from the rest in type and in shape."""
+    types = defaultdict(list)
+    for pieces in series:
+        types[pieces[-1].lower()].append(pieces)
+    usual, *others = sorted(types.values(), key=len, reverse=True) or [[]]
+    odd = [pieces for names in others for pieces in names]
+    if not 0 < len(odd) <= min(len(usual) - 1, _MAX_STRAYS):
+        return series
+    size = _size(folder, sorted(usual))
+    for pieces in odd:
+        if not (size and (own := _size(folder, [pieces]))) or same_shape(own, size):
+            usual.append(pieces)
+    return usual
+
+
+def _size(folder: Path, series: list[list[str]]) -> tuple[int, int] | None:
+    try:
+        return frame_size(folder / "".join(pieces) for pieces in series)
+    except UnreadableFrame:
+        return None
+
+
 def _names_by_number(folder: Path) -> tuple[dict[int, str], str]:
     """The frames' file names, and a %-pattern that gives the first one from its number."""
-    series = _commonest_series(folder)
+    series = _without_strays(folder, _commonest_series(folder))
     if not series:
         return {}, "%d"
     first = min(series)

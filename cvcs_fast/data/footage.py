@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from .folders import NumberedImages
 from .images import IMAGE_SUFFIXES, frame_size, read_image
-from .numbering import ascending, describe_numbers, overlap, union
+from .numbering import MAX_FRAME, ascending, describe_numbers, overlap, require_listable, union
 from .scene import Image, UnreadableFrame
 from .video import Video
 
@@ -55,7 +55,7 @@ class Clock(NamedTuple):
     def frames(self, first: int, stop: int) -> range:
         """The frames that show the pictures from `first` up to `stop`."""
         ends = (math.ceil((at - 0.5 - _TIE) / self.speed + self.start) for at in (first, stop))
-        return range(*(max(end, 0) for end in ends))
+        return range(*(min(max(end, 0), MAX_FRAME) for end in ends))
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class Footage:
         numbers = self.recording.images.numbers
         if self.clock == Clock():
             return numbers
+        require_listable(len(numbers) / self.clock.speed)
         return ascending(frame for n in numbers for frame in self.clock.frames(n, n + 1))
 
 

@@ -1,5 +1,6 @@
 """Reading, resizing and writing image files."""
 
+import math
 import struct
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -9,11 +10,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from ..runtime.files import File
+from ..runtime.files import File, write_atomically
 from .scene import Image, UnreadableFrame
 
 IMAGE_SUFFIXES = {"jpg", "jpeg", "png", "bmp", "tif", "tiff", "webp", "pgm", "ppm"}
+MAX_PIXELS = 2**28
+MAX_FILE_BYTES = 2**30
 
+_PNG_START = b"\x89PNG"
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 _JPEG_SIZE_MARKERS = 0xC0, 0xC1, 0xC2  # baseline, extended, progressive
 _JPEG_REDUCTIONS = {
@@ -43,7 +47,7 @@ def to_rgb(bgr: Image, size: tuple[int, int] | None = None) -> Image:
 def write_picture(path: Path, picture: Image) -> None:
     """Unlike `cv2.imwrite`, it takes RGB and any path, and raises if it fails."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(cv2.imencode(path.suffix, picture[..., ::-1])[1].tobytes())
+    write_atomically(path, cv2.imencode(path.suffix, picture[..., ::-1])[1].tobytes())
 
 
 def same_shape(first: Sequence[int], second: Sequence[int]) -> bool:
@@ -67,16 +71,27 @@ def _jpeg_header(data: bytes) -> tuple[int, int, int]:
     return 0, 0, 0
 
 
+def _stated_size(data: bytes) -> tuple[int, int]:
+    """The (height, width) in a JPEG's or a PNG's header; otherwise zeros."""
+    if data.startswith(_PNG_START):
+        return int.from_bytes(data[20:24], "big"), int.from_bytes(data[16:20], "big")
+    return _jpeg_header(data)[:2]
+
+
 def _whole_file(path: File) -> bytes:
     """Left to the codecs, a cut JPEG is padded with grey (OpenCV 4) and a cut PNG prints errors."""
     try:
+        if Path(path).stat().st_size > MAX_FILE_BYTES:
+            raise UnreadableFrame(f"{path}: larger than {MAX_FILE_BYTES >> 30} GiB; not an image")
         data = Path(path).read_bytes()
     except OSError as error:
         raise UnreadableFrame(f"{path}: {error.strerror}") from error
     cut_jpeg = data.startswith(_JPEG_START) and data.rfind(_JPEG_END) <= _jpeg_header(data)[2]
-    cut_png = data.startswith(b"\x89PNG") and data.rfind(b"IEND") < 0
+    cut_png = data.startswith(_PNG_START) and data.rfind(b"IEND") < 0
     if cut_jpeg or cut_png or not data:
         raise UnreadableFrame(f"{path}: the image is cut short")
+    if math.prod(size := _stated_size(data)) > MAX_PIXELS:
+        raise UnreadableFrame(f"{path}: {describe_size(size)} is over {MAX_PIXELS:,} pixels")
     return data
 
 
@@ -106,8 +121,12 @@ def decode_image(path: File, size: tuple[int, int] | None = None) -> Image:
 
 
 def decode_unchanged(path: File) -> NDArray[Any]:
-    """With the file's own channels and depth."""
-    return _decode(path, _whole_file(path), cv2.IMREAD_UNCHANGED)
+    """With the file's own channels and depth. Upright by its EXIF tag, unless it has alpha."""
+    data = _whole_file(path)
+    pixels = _decode(path, data, cv2.IMREAD_UNCHANGED)  # which alone keeps alpha, but never turns
+    if pixels.shape[2:] == (4,):
+        return pixels
+    return _decode(path, data, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
 
 
 def read_image(

@@ -1,5 +1,6 @@
 """Images that mark, in black or by transparency, the part of a camera's pictures to ignore."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,15 @@ class Mask:
         keep = level > level.max() // 8  # clears JPEG's ringing, and suits masks of 0 and 1
         if not keep.any():
             raise ValueError(f"{path}: is all black or transparent; paint what to keep white")
-        self._width, self._bits = keep.shape[1], np.packbits(keep, axis=1)
+        self.width, self.bits = keep.shape[1], np.packbits(keep, axis=1)
 
     def keep(self) -> NDArray[np.bool_]:
-        return np.unpackbits(self._bits, axis=1, count=self._width).view(np.bool_)
+        """Read-only, since callers share it."""
+        return _unpacked(self)
+
+
+@functools.lru_cache(16)  # a sample asks for each of its views' masks several times
+def _unpacked(mask: Mask) -> NDArray[np.bool_]:
+    keep = np.unpackbits(mask.bits, axis=1, count=mask.width).view(np.bool_)
+    keep.flags.writeable = False
+    return keep

@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 MAX_FRAME = 2**63 - 1
+MAX_LISTED = 10**7  # frames of one camera, unless they can be held as a range
 
 
 class _Irregular(Sequence[int]):
@@ -19,7 +20,8 @@ class _Irregular(Sequence[int]):
         return len(self._numbers)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._numbers[index]
+        found: Any = self._numbers[index]
+        return _Irregular(found) if isinstance(index, slice) else found
 
     def __iter__(self) -> Iterator[int]:
         return iter(self._numbers)
@@ -46,7 +48,18 @@ def union(parts: Iterable[Sequence[int]]) -> Sequence[int]:
             merged[-1] = range(merged[-1][0], max(merged[-1][-1], part[-1]) + 1)
         else:
             merged.append(part)
-    return merged[0] if len(merged) == 1 else ascending(chain.from_iterable(merged))
+    if len(merged) == 1:
+        return merged[0]
+    require_listable(max(map(len, merged), default=0))
+    return ascending(chain.from_iterable(merged))
+
+
+def require_listable(count: float) -> None:
+    if count > MAX_LISTED:
+        raise ValueError(
+            f"a camera spans {count:,.0f} frames, but the limit beside gaps, or for a folder with "
+            f"an fps or an offset, is {MAX_LISTED:,}; is each fps right?"
+        )
 
 
 def between(numbers: Sequence[int], span: tuple[int, int] | None) -> Sequence[int]:
@@ -62,7 +75,7 @@ def _unbroken(numbers: Sequence[int]) -> bool:
 def overlap(first: Sequence[int], second: Sequence[int]) -> bool:
     """Whether two ascending sequences share a number."""
     fewer, more = sorted([first, second], key=len)
-    return any(number in more for number in fewer)
+    return bool(fewer) and any(number in more for number in between(fewer, (more[0], more[-1])))
 
 
 def describe_numbers(numbers: Sequence[int]) -> str:
