@@ -13,6 +13,7 @@ from test_real_calibrations import FULL_HD, assert_pixels
 from torch.testing import assert_close
 
 from cvcs_fast.data import Sampling, UnreadableFrame, open_scenes
+from cvcs_fast.data.datasets import cvcs
 
 
 def write(path, content):
@@ -320,6 +321,18 @@ def test_the_truth_of_cvcs_is_the_union_of_the_chosen_views(tmp_path):
     (scene,) = open_scenes(tmp_path)
     assert [true_count(scene, 0, views) for views in ([0], [1], [0, 1])] == [1, 1, 2]
     assert_close(scene.people(0, [1]).heads[0, :2].numpy(), HEADS[1, :2], rtol=0, atol=0.3)
+
+
+def test_cvcs_finds_capital_suffixes_and_parses_each_file_once(tmp_path, monkeypatch):
+    write_cvcs(tmp_path, {(frame, view): cvcs_labels(view) for frame in (0, 1) for view in (1, 2)})
+    for file in list(tmp_path.rglob("2.jpg")):
+        file.rename(file.with_suffix(".JPG"))
+    parsed, load = [], cvcs.load_json
+    monkeypatch.setattr(cvcs, "load_json", lambda file: parsed.append(file) or load(file))
+    (scene,) = open_scenes(tmp_path)
+    ((_, _, views),) = Sampling(views=2, size=(18, 32)).draw(scene, 1).origins
+    assert sorted(views) == [0, 1]
+    assert len(parsed) == len(set(parsed)) == 4
 
 
 def test_cvcs_passes_over_its_bad_data(tmp_path):

@@ -5,9 +5,10 @@ at HEAD_HEIGHT.
 """
 
 import contextlib
+import functools
 import logging
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,8 +30,10 @@ _MARGIN = 5  # metres around the people
 _LAST_SOUND_FRAME = {"scene_24": 90}  # the authors' own loaders stop there
 
 
-def _numbered(folder: Path, pattern: str) -> list[int]:
-    return sorted(int(path.stem) for path in folder.glob(pattern) if path.stem.isdecimal())
+def _numbered(folder: Path, pattern: str) -> dict[int, str]:
+    """Names by their number, ascending."""
+    paths = (path for path in folder.glob(pattern) if path.stem.isdecimal())
+    return dict(sorted((int(path.stem), path.name) for path in paths))
 
 
 class _Ground(NamedTuple):
@@ -38,14 +41,13 @@ class _Ground(NamedTuple):
     level: float  # the height of the ground in the files' world
 
 
-def _read_ground(file: Path) -> _Ground:
-    with parsing(file, UnreadableFrame):
-        _, scale, a, b, rows, columns, _, plane, x, y = load_json(file)["wld_map_paras"]
-        if not (scale >= 1 and math.isfinite(scale + a + b + rows + columns + plane + x + y)):
-            raise ValueError("wld_map_paras give a map of no sensible size")
-        x_max, y_max = x + (4 * columns - 2 * a) / scale, y + (4 * rows - 2 * b) / scale
-        area = Area(x - _MARGIN, y - _MARGIN, x_max + _MARGIN, y_max + _MARGIN)
-        return _Ground(area, plane - HEAD_HEIGHT)
+def _ground(labels: Any) -> _Ground:
+    _, scale, a, b, rows, columns, _, plane, x, y = labels["wld_map_paras"]
+    if not (scale >= 1 and math.isfinite(scale + a + b + rows + columns + plane + x + y)):
+        raise ValueError("wld_map_paras give a map of no sensible size")
+    x_max, y_max = x + (4 * columns - 2 * a) / scale, y + (4 * rows - 2 * b) / scale
+    area = Area(x - _MARGIN, y - _MARGIN, x_max + _MARGIN, y_max + _MARGIN)
+    return _Ground(area, plane - HEAD_HEIGHT)
 
 
 def _calibration(labels: Any, level: float) -> dict[str, Any]:
@@ -76,15 +78,18 @@ class _CvcsSource(Source):
     def __init__(self, pictures: Path, labels: Path) -> None:
         self.pictures, self.labels = pictures, labels
         self.grounds: dict[int, _Ground] = {}  # of the sound frames
+        self.odd_names: dict[tuple[int, int], str] = {}  # of pictures, by frame and number
         cameras: dict[int, Cameras] = {}
         for frame in _numbered(pictures, "*"):
             if frame > _LAST_SOUND_FRAME.get(pictures.name, frame):
                 break
-            numbers = _numbered(pictures / str(frame) / "jpgs", "*.jpg")
-            for number in numbers:
+            for number, name in _numbered(pictures / str(frame) / "jpgs", "*.[jJ][pP][gG]").items():
+                if name != f"{number}.jpg":
+                    self.odd_names[frame, number] = name
                 with contextlib.suppress(UnreadableFrame):
                     if frame not in self.grounds:
-                        self.grounds[frame] = _read_ground(self._label_file(frame, number))
+                        with self._labels(frame, number) as content:
+                            self.grounds[frame] = _ground(content)
                     if number not in cameras:
                         cameras[number] = self._camera(frame, number)
         self.numbers = sorted(cameras)
@@ -93,14 +98,19 @@ class _CvcsSource(Source):
         self.size = frame_size(files) if cameras else FULL_HD
 
     def _picture_file(self, frame: int, number: int) -> Path:
-        return self.pictures / str(frame) / "jpgs" / f"{number}.jpg"
+        name = self.odd_names.get((frame, number), f"{number}.jpg")
+        return self.pictures / str(frame) / "jpgs" / name
 
-    def _label_file(self, frame: int, number: int) -> Path:
-        return self.labels / str(frame) / "json_paras" / f"{number}.json"
+    @contextlib.contextmanager
+    def _labels(self, frame: int, number: int) -> Iterator[Any]:
+        """What one file holds. A complaint about it becomes an `UnreadableFrame`."""
+        file = self.labels / str(frame) / "json_paras" / f"{number}.json"
+        with parsing(file, UnreadableFrame):
+            yield _recent_labels(self, file)
 
     def _camera(self, frame: int, number: int) -> Cameras:
-        with parsing(file := self._label_file(frame, number), UnreadableFrame):
-            return Cameras(**_calibration(load_json(file), self.grounds[frame].level))
+        with self._labels(frame, number) as labels:
+            return Cameras(**_calibration(labels, self.grounds[frame].level))
 
     def image(self, frame: int, view: int, size: tuple[int, int]) -> Image:
         return read_image(self._picture_file(frame, self.numbers[view]), size, like=self.size)
@@ -132,8 +142,8 @@ class _CvcsSource(Source):
         """The heads in one file by each person's number, and who is in that view."""
         heads: dict[int, Any] = {}
         level = self.grounds[frame].level
-        with parsing(file := self._label_file(frame, number), UnreadableFrame):
-            people = load_json(file)["image_info"]
+        with self._labels(frame, number) as labels:
+            people = labels["image_info"]
             for person in people:
                 if person["world"]:
                     x, y, z = person["world"]
@@ -143,6 +153,12 @@ class _CvcsSource(Source):
                     head = meet_plane(self._camera(frame, number), pixel, HEAD_HEIGHT)
                     heads[person["idx"]] = head[0].tolist()
             return heads, {person["idx"] for person in people if person["pixel"]}
+
+
+@functools.lru_cache(128)  # a view's camera and its people are asked for in turn
+def _recent_labels(source: _CvcsSource, file: Path) -> Any:
+    """Per source, so that a scene that is opened again reads its files again."""
+    return load_json(file)
 
 
 def _scene_folders(root: Path, split: Split) -> list[Path]:
