@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import sys
 import time
 from pathlib import Path
 
@@ -23,25 +22,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(run=run)
 
 
-class _Progress:
-    """Rewrites one line on a terminal; to a log, it adds a line now and then."""
-
-    def __init__(self) -> None:
-        self.start = self.shown = time.monotonic()
-        self.interval = 0.5 if sys.stderr.isatty() else 10.0
-        self.end = "\r" if sys.stderr.isatty() else "\n"
-
-    def __call__(self, share: float) -> None:
-        now = time.monotonic()
-        if now - self.shown >= self.interval:
-            self.shown = now
-            minutes, seconds = divmod(round((now - self.start) * (1 - share) / share), 60)
-            line = f"{share:4.0%} done, {minutes}:{seconds:02} to go   "
-            print(line, end=self.end, file=sys.stderr, flush=True)
-
-
 def run(options: argparse.Namespace) -> None:
     from ..data.synth import PRESETS, split_counts, write_scenes
+    from ..runtime.progress import progress_bar
 
     if options.preset not in PRESETS:
         raise ValueError(f"--preset must be one of {', '.join(PRESETS)}, got {options.preset!r}")
@@ -53,9 +36,12 @@ def run(options: argparse.Namespace) -> None:
         "size": parse_size(options.size),
     }
     given = {name: value for name, value in changes.items() if value is not None}
-    settings, progress = dataclasses.replace(PRESETS[options.preset], **given), _Progress()
+    settings, start = dataclasses.replace(PRESETS[options.preset], **given), time.monotonic()
     try:
-        written = write_scenes(options.out, settings, options.seed, options.workers, progress)
+        with progress_bar("frames", settings.scenes * settings.frames, shown=True) as bar:
+            written = write_scenes(
+                options.out, settings, options.seed, options.workers, lambda share: bar.update()
+            )
     except OSError as error:
         raise RuntimeError(f"cannot write to {options.out}: {error.strerror}") from error
     except KeyboardInterrupt:
@@ -64,6 +50,6 @@ def run(options: argparse.Namespace) -> None:
     (height, width), counts = settings.size, split_counts(settings.scenes)
     print(
         f"wrote {written.images:,} images of {width}x{height} in "
-        f"{time.monotonic() - progress.start:.0f} s; scenes: {counts['train']} to train and "
+        f"{time.monotonic() - start:.0f} s; scenes: {counts['train']} to train and "
         f"{counts['test']} to test, such as {written.files[0]}"
     )

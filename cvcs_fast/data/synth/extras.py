@@ -25,6 +25,7 @@ from .weather import make_light
 _CROWDS = 100_000
 _REACH = 64  # metres
 _BLUR = 2 * 0.6**2  # m²: twice the variance of a person in a sighting
+_UNDERFLOW = 746  # exp(-x) is 0 from here on, and slow to find
 _EMPTY = 0.15  # of the crowds that echo no real one
 _MOST = 1000  # people in a sighting that a crowd is sized by
 _WEATHERS = {"sun": 4, "overcast": 5, "rain": 0.5}
@@ -131,11 +132,13 @@ class _Extras(Source):
 def _peaks(rng: np.random.Generator, seen: Sighting, count: int) -> Array:
     """Places [count, 2] that explain a sighting one by one. Independent draws would clump."""
     left: Array = seen.people * count / seen.people.sum()
-    places = np.empty((count, 2))
+    places, (x, y) = np.empty((count, 2)), np.ascontiguousarray(seen.places.T)
     for person in range(count):
         places[person] = seen.places[(left * rng.uniform(0.7, 1, len(left))).argmax()]
-        shares = seen.people * np.exp(-np.square(seen.places - places[person]).sum(-1) / _BLUR)
-        left -= shares / shares.sum()
+        squares = np.square(x - places[person, 0]) + np.square(y - places[person, 1])
+        near, shares = np.flatnonzero(squares < _UNDERFLOW * _BLUR), np.zeros(len(left))
+        shares[near] = seen.people[near] * np.exp(-squares[near] / _BLUR)
+        left[near] -= shares[near] / shares.sum()
     return places
 
 

@@ -81,7 +81,7 @@ def write_scenes(
     """Writes `out/{train,test}/scene_NNN/`. `out` must be new or empty.
 
     A scene's folder gets its name only once it is whole. `workers` are threads, by default one for
-    each core, and `progress` is told what share of the frames is done.
+    each core, and `progress` is told after each frame what share of them is done.
     """
     out, settings = Path(out), as_settings(settings)
     workers = usable_cores() if workers is None else workers
