@@ -6,13 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from .images import (
-    IMAGE_SUFFIXES,
-    frame_size,
-    numbered_images,
-    read_image,
-)
-from .numbering import ascending, describe_numbers, overlap, union
+from .folders import NumberedImages
+from .images import IMAGE_SUFFIXES, frame_size, read_image
+from .numbering import MAX_FRAME, ascending, describe_numbers, overlap, require_listable, union
 from .scene import Image, UnreadableFrame
 from .video import Video
 
@@ -26,7 +22,7 @@ class ImageFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.images = numbered_images(path)
+        self.images = NumberedImages(path)
         if not self.images:
             raise UnreadableFrame(f"{path}: holds no numbered images, such as 0001.jpg")
         self.size = frame_size(self.images.values())
@@ -59,7 +55,7 @@ class Clock(NamedTuple):
     def frames(self, first: int, stop: int) -> range:
         """The frames that show the pictures from `first` up to `stop`."""
         ends = (math.ceil((at - 0.5 - _TIE) / self.speed + self.start) for at in (first, stop))
-        return range(*(max(end, 0) for end in ends))
+        return range(*(min(max(end, 0), MAX_FRAME) for end in ends))
 
 
 @dataclass(frozen=True)
@@ -77,6 +73,7 @@ class Footage:
         numbers = self.recording.images.numbers
         if self.clock == Clock():
             return numbers
+        require_listable(len(numbers) / self.clock.speed)
         return ascending(frame for n in numbers for frame in self.clock.frames(n, n + 1))
 
 
