@@ -2,8 +2,8 @@
 
 import argparse
 
-from .eval import leads
 from .options import add_data, add_model, add_run, run_changes
+from .printing import leads
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -2,8 +2,8 @@
 
 import argparse
 
-from .eval import format_scores, leads
 from .options import add_data, add_run, run_changes
+from .printing import format_scores, leads
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
