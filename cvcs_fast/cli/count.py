@@ -38,7 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
-    from ..counting.footage import TABLE, count_footage, require_no_results
+    from ..counting.footage import count_footage
+    from ..counting.results import TABLE, require_no_results
     from ..data.numbering import between
     from ..data.opening import named_scenes
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,26 +14,26 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from ..data import Area, Scene
+from ..data import Scene
 from ..data.area import HEAD_HEIGHT
 from ..data.images import describe_size, resized, same_shape, to_rgb
 from ..data.opening import open_scene
-from ..data.placement import check_zone
-from ..data.scene import Image, Source, UnreadableFrame, painted
+from ..data.scene import Image, painted
 from ..data.sizing import picture_size
 from ..geometry import Cameras, GroundGrid
-from ..geometry.arrays import ArrayLike, as_float64, as_size, require_finite
+from ..geometry.arrays import ArrayLike, as_size
 from ..models import CVCS
 from ..models.config import SMALLEST_SIDE
 from ..models.ground import Ground
 from ..models.layers import allow_fusing
-from ..ops.problem import MAX_VIEWS
 from ..runtime.devices import choose_device, precision_on
 from ..runtime.files import File
+from ..runtime.limits import require_few_pixels
+from .site import as_rig, describe_site
 from .tiles import Tile, part_of, tiles_over, windows
 from .zones import Zone, lay_zone
 
-TILE = 256  # cells
+TILE, _LARGEST_TILE = 256, 2048  # cells
 _FLAT = 4  # levels of 255
 _KEPT_WEIGHTS = 2**26  # of views at cells; more are worked out again for each instant
 _CPU_PIXELS, _GPU_PIXELS = 2**18, 2**22  # in the extractor at a time
@@ -69,17 +69,6 @@ class _Plan(NamedTuple):
     zones: dict[str, Zone]  # those in sight
 
 
-class _Live(Source):
-    def __init__(self, masks: Sequence[NDArray[np.bool_] | None]) -> None:
-        self.masks = masks
-
-    def image(self, frame: int, view: int, size: tuple[int, int]) -> Image:
-        raise UnreadableFrame("live cameras have no recording")
-
-    def mask(self, view: int) -> NDArray[np.bool_] | None:
-        return self.masks[view]
-
-
 class CrowdCounter:
     """Counts the people on an area, one instant at a time.
 
@@ -95,6 +84,9 @@ class CrowdCounter:
         precision: "float32", "bfloat16", "float16", or "auto" for the quickest.
     """
 
+    _whole: _Plan  # of all cameras
+    _latest: _Plan
+
     def __init__(
         self,
         cameras: Cameras,
@@ -107,9 +99,8 @@ class CrowdCounter:
         tile: int = TILE,
         device: str | None = None,
         precision: str = "float32",
-        _labelled_by: Cameras | None = None,
     ) -> None:
-        self.site = _describe(cameras, area, zones or {}, masks, _labelled_by)
+        self.site = describe_site(cameras, area, zones or {}, masks)
         if tile < 1:
             raise ValueError(f"tile must be 1 or more, got {tile}")
         self.tile, self.device = tile, choose_device(device)
@@ -119,27 +110,39 @@ class CrowdCounter:
         self.model = own.to(self.device, torch.float32).eval().requires_grad_(False)
         allow_fusing(self.model)
         self.grid = self.site.area.grid(own.config.cell)
+        if math.prod(min(tile, side) for side in self.grid.shape) > _LARGEST_TILE**2:
+            raise ValueError(
+                f"tile must be at most {_LARGEST_TILE} on so large an area, got {tile}"
+            )
         self.sizes = self._choose_sizes(size)
+        require_few_pixels(max(self.sizes, key=math.prod))
         self._masks = [self.site.mask(view, size) for view, size in enumerate(self.sizes)]
         self.zones = {
             name: lay_zone(corners, self.site.area, self.grid)
             for name, corners in self.site.zones.items()
         }
-        self._whole = self._latest = self._make_plan(tuple(range(len(self.sizes))))
-        if not self._whole.tiles:
-            raise ValueError("no camera sees any of the area; is it in metres, with z up?")
+        self._settle(self.site)
+        self._require_sight()
 
     @classmethod
     def for_scene(cls, scene: Scene | File, **options: Any) -> CrowdCounter:
         """With the cameras, area, zones and masks of a scene, or of a scene file."""
         scene = scene if isinstance(scene, Scene) else open_scene(scene)
         masks = [scene.source.mask(view) for view in range(len(scene.views))]
-        parts: dict[str, Any] = {
-            "zones": scene.zones,
-            "masks": masks,
-            "_labelled_by": scene.labelled_by,
-        }
-        return cls(scene.cameras, scene.area, **(parts | options))
+        parts: dict[str, Any] = {"zones": scene.zones, "masks": masks}
+        counter = cls(scene.cameras, scene.area, **(parts | options))
+        if scene.labelled_by is not None:
+            counter._settle(replace(counter.site, labelled_by=scene.labelled_by))
+            counter._require_sight()
+        return counter
+
+    def with_cameras(self, cameras: Cameras) -> CrowdCounter:
+        """For the same cameras, calibrated anew. It shares the model, and keeps the sizes."""
+        if len(rig := as_rig(cameras)) != len(self.sizes):
+            raise ValueError(f"cameras must be the same {len(self.sizes)}, got {len(rig)}")
+        moved = copy.copy(self)
+        moved._settle(replace(self.site, cameras=rig))
+        return moved
 
     @torch.no_grad()
     def __call__(self, frames: Sequence[Frame | None], *, bgr: bool = False) -> Counted:
@@ -188,14 +191,21 @@ class CrowdCounter:
             plan = self._latest = self._make_plan(views)
         return plan
 
+    def _settle(self, site: Scene) -> None:
+        self.site = site
+        self._whole = self._latest = self._make_plan(tuple(range(len(self.sizes))))
+
+    def _require_sight(self) -> None:
+        if not self._whole.tiles:
+            raise ValueError("no camera sees any of the area; is it in metres, with z up?")
+
     def _choose_sizes(self, size: tuple[int, int] | None) -> list[tuple[int, int]]:
         """Cameras of one shape share a size, and none is stretched to another's shape."""
         cameras = self.site.cameras
         if size is not None:
-            if min(size := as_size("size", size)) < SMALLEST_SIDE or math.prod(size) > 2**25:
+            if min(size := as_size("size", size)) < SMALLEST_SIDE:
                 raise ValueError(
-                    f"size must have sides of {SMALLEST_SIDE} or more and at most 2²⁵ pixels, "
-                    f"got {describe_size(size)}"
+                    f"size must have sides of {SMALLEST_SIDE} or more, got {describe_size(size)}"
                 )
             return [size] * len(cameras)
         shapes = cameras.image_size.tolist()
@@ -297,38 +307,3 @@ def at_one_size(maps: Sequence[Tensor]) -> list[Tensor]:
     """Maps [N, C, H, W] cover their pictures at any size, so they can be enlarged to match."""
     size = tuple(max(own.shape[axis] for own in maps) for axis in (2, 3))
     return [m if m.shape[2:] == size else F.interpolate(m, size, mode="bilinear") for m in maps]
-
-
-def _describe(
-    cameras: Cameras,
-    area: Sequence[float],
-    zones: Mapping[str, ArrayLike],
-    masks: Sequence[ArrayLike | None] | None,
-    labelled_by: Cameras | None,
-) -> Scene:
-    """The arguments, checked, as a scene with no footage."""
-    if not isinstance(cameras, Cameras):
-        raise TypeError(f"cameras must be Cameras, got {type(cameras).__name__}")
-    cameras = cameras.to("cpu") if cameras.shape else cameras.to("cpu")[None]
-    if len(cameras.shape) != 1 or not 0 < len(cameras) <= MAX_VIEWS:
-        raise ValueError(f"cameras must be a row of 1 to {MAX_VIEWS}, got {list(cameras.shape)}")
-    if (cameras.centers[:, 2] <= 0).any():
-        raise ValueError("cameras must be above the ground at z = 0; does z point down?")
-    if np.shape(area) != (4,):
-        raise ValueError(f"area must be x_min, y_min, x_max, y_max, got {area!r}")
-    ground, polygons = Area(*map(float, area)), {}
-    for name, corners in zones.items():
-        try:
-            polygons[name] = as_float64("corners", corners, 2).reshape(-1, 2)
-            require_finite(corners=polygons[name])
-            check_zone(polygons[name], ground)
-        except ValueError as error:
-            raise ValueError(f"zone {name!r}: {error}") from error
-    masks = [None] * len(cameras) if masks is None else masks
-    kept = [None if mask is None else np.asarray(mask) != 0 for mask in masks]
-    if len(kept) != len(cameras) or any(m is not None and m.ndim != 2 for m in kept):
-        raise ValueError(
-            f"masks must hold None or an [H, W] array for each of {len(cameras)} cameras"
-        )
-    names = list(map(str, range(len(cameras))))
-    return Scene("live", names, cameras, ground, range(1), _Live(kept), polygons, labelled_by)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from ..data import generate_scene, synth
+from ..runtime.files import write_figure
 from .counter import CrowdCounter
 from .plots import show_ground, shown_density
 
@@ -47,5 +48,5 @@ def demonstrate(picture: Path, seed: int) -> Shown:
     ground.set(xlim=scene.area[::2], ylim=scene.area[1::2])
     ground.set_title(f"Estimate {shown.estimate:.1f} (heat), truth {shown.truth} (dots)")
     picture.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(picture, bbox_inches="tight")
+    write_figure(picture, figure, bbox_inches="tight")
     return shown

@@ -24,7 +24,8 @@ class Film:
         # An absolute path is never taken for a URL. The codec's clock is of 16 bits.
         codec, size = cv2.VideoWriter.fourcc(*"mp4v"), (_VIEWS_WIDTH + _HEIGHT, _HEIGHT)
         rate = round(min(max(fps, 1), 60), 2)
-        self.writer = cv2.VideoWriter(str(path.absolute()), cv2.CAP_FFMPEG, codec, rate, size)
+        self.path, self.frames = str(path.absolute()), 0
+        self.writer = cv2.VideoWriter(self.path, cv2.CAP_FFMPEG, codec, rate, size)
         if not self.writer.isOpened():
             raise OSError(f"cannot write the video {path}")
 
@@ -54,9 +55,15 @@ class Film:
             caption += f": {counted.count:.1f} people"
         draw_text(canvas, caption, _VIEWS_WIDTH + 6, 18)
         self.writer.write(cv2.cvtColor(canvas, cv2.COLOR_RGB2BGR))
+        self.frames += 1
 
     def close(self) -> None:
         self.writer.release()
+
+    def require_whole(self) -> None:
+        """Once it is closed. OpenCV raises nothing when it fails to write."""
+        if cv2.VideoCapture(self.path, cv2.CAP_FFMPEG).get(cv2.CAP_PROP_FRAME_COUNT) != self.frames:
+            raise OSError(f"cannot write {self.path}: is the disk full? The counts are whole")
 
 
 def _fitted(shape: Sequence[int], box: Sequence[int]) -> tuple[int, int]:

@@ -2,8 +2,8 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,15 +17,17 @@ from ..runtime.progress import progress_bar
 from .counter import Counted, CrowdCounter
 from .history import History
 from .reading import Read, read_ahead
+from .results import (
+    BUSIEST_MAP,
+    MEAN_MAP,
+    PLOT,
+    TABLE,
+    VIDEO,
+    replacing_results,
+    require_no_results,
+)
 from .table import Table
 
-RESULTS = TABLE, PLOT, MEAN_MAP, BUSIEST_MAP, VIDEO = (
-    "counts.csv",
-    "counts.png",
-    "heat_mean.png",
-    "heat_busiest.png",
-    "counts.mp4",
-)
 _USUAL_FPS = 5  # of the video, where the footage's own rate is unknown
 
 
@@ -35,13 +37,6 @@ class Summary(NamedTuple):
     most: float
     busiest_frame: int
     left_out: dict[str, tuple[int, str]]  # by camera: in how many frames, and the first reason
-
-
-def require_no_results(folder: Path) -> None:
-    if earlier := [name for name in RESULTS if (folder / name).exists()]:
-        raise FileExistsError(
-            f"{folder / earlier[0]} exists; name another folder, or pass --overwrite"
-        )
 
 
 def count_footage(
@@ -73,42 +68,66 @@ def count_footage(
         require_no_results(folder)
     scene = _with_one_area(scene, chosen)
     counter = CrowdCounter.for_scene(scene, **options)
-    history, missed = History(len(chosen), len(counter.zones), counter.grid.shape), Counter[int]()
-    reasons: dict[int, str] = {}
+    history = History(len(chosen), len(counter.zones), counter.grid.shape)
+    missed, reasons = Counter[int](), dict[int, str]()
 
-    with ExitStack() as stack:
-        interrupts = stack.enter_context(Interrupts())
-        reads = stack.enter_context(closing(read_ahead(scene, chosen, counter.sizes)))
-        bar = stack.enter_context(progress_bar("counting", len(chosen), True))
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in RESULTS if overwrite else ():
-            (folder / name).unlink(missing_ok=True)
-        stack.callback(_draw, folder, counter, history, scene.fps)
-        table = stack.enter_context(closing(Table(folder / TABLE, counter.zones, scene.fps)))
-        film = None
-        if video:
-            from .film import Film  # Matplotlib is slow to import
-
-            rate = scene.fps / every if scene.fps else _USUAL_FPS
-            film = stack.enter_context(closing(Film(folder / VIDEO, rate)))
+    with (
+        Interrupts() as interrupts,
+        replacing_results(folder, overwrite, lambda: history.counted > 0),
+        _writing(folder, counter, history, scene.fps, every, video) as write,
+        closing(read_ahead(scene, chosen, counter.sizes)) as reads,
+        progress_bar("counting", len(chosen), True) as bar,
+    ):
         for read in reads:
-            counted = _count(scene, counter, read, options)
-            table.add(read.frame, counted)
-            history.add(read.frame, counted)
-            if film:
-                film.add(counter, read.frame, read.pictures, counted)
+            write(read, _count(scene, counter, read))
             missed.update(read.faults.keys())
             reasons = read.faults | reasons
             bar.update()
             if interrupts.received:
                 raise Interrupted(f"stopped after frame {read.frame}; the results so far are kept")
+        if history.busiest is None:
+            blind = "the cameras that have a signal see none of the area"
+            raise UnreadableFrame(f"no frame can be counted: {next(iter(reasons.values()), blind)}")
 
-    if history.busiest is None:
-        reason = next(iter(reasons.values()), "the cameras that have a signal see none of the area")
-        raise UnreadableFrame(f"no frame can be counted: {reason}")
     left_out = {scene.views[view]: (missed[view], reasons[view]) for view in sorted(missed)}
     mean, (frame, busiest) = history.sums[:, 0].sum() / history.counted, history.busiest
     return Summary(history.counted, float(mean), busiest.count, frame, left_out)
+
+
+@contextmanager
+def _writing(
+    folder: Path,
+    counter: CrowdCounter,
+    history: History,
+    fps: float | None,
+    every: int,
+    video: bool,
+) -> Iterator[Callable[[Read, Counted | None], None]]:
+    """Gives the function that records a frame. The pictures are drawn however it ends."""
+    film = None
+
+    def write(read: Read, counted: Counted | None) -> None:
+        table.add(read.frame, counted)
+        history.add(read.frame, counted)
+        if film:
+            film.add(counter, read.frame, read.pictures, counted)
+
+    try:
+        with ExitStack() as stack:
+            table = stack.enter_context(closing(Table(folder / TABLE, counter.zones, fps)))
+            if video:
+                from .film import Film  # Matplotlib is slow to import
+
+                rate = fps / every if fps else _USUAL_FPS
+                film = stack.enter_context(closing(Film(folder / VIDEO, rate)))
+            yield write
+    except BaseException:
+        with suppress(OSError):  # which would hide that the counts are cut short
+            _draw(folder, counter, history, fps)
+        raise
+    _draw(folder, counter, history, fps)
+    if film:
+        film.require_whole()
 
 
 def _with_one_area(scene: Scene, frames: Sequence[int]) -> Scene:
@@ -121,9 +140,7 @@ def _with_one_area(scene: Scene, frames: Sequence[int]) -> Scene:
     return dataclasses.replace(scene, area=Area(min(x_min), min(y_min), max(x_max), max(y_max)))
 
 
-def _count(
-    scene: Scene, counter: CrowdCounter, read: Read, options: dict[str, Any]
-) -> Counted | None:
+def _count(scene: Scene, counter: CrowdCounter, read: Read) -> Counted | None:
     if len(read.faults) == len(read.pictures):
         return None
     views = [view for view, picture in enumerate(read.pictures) if picture is not None]
@@ -132,8 +149,7 @@ def _count(
             scene.camera(read.frame, n) if n in views else camera
             for n, camera in enumerate(scene.cameras)
         ]
-        now = dataclasses.replace(scene, cameras=Cameras.stack(cameras))
-        counter = CrowdCounter.for_scene(now, **options | {"model": counter.model})
+        counter = counter.with_cameras(Cameras.stack(cameras))
     return counter(read.pictures)
 
 

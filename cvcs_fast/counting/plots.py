@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from torch import Tensor
 
 from ..data.check.plan import surroundings
+from ..runtime.files import write_figure
 from .counter import CrowdCounter
 from .history import History
 
@@ -77,4 +78,4 @@ def draw_counts(path: Path, history: History, zones: list[str], fps: float | Non
 def _save(figure: Figure, path: Path) -> None:
     with warnings.catch_warnings():  # a letter that the font lacks is drawn as a box
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(path)
+        write_figure(path, figure)

@@ -1,12 +1,13 @@
 """counts.csv."""
 
 import csv
+import io
 import math
 import re
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
+from ..runtime.files import RowFile
 from .counter import Counted
 
 # A cell may start after any separator: a spreadsheet splits at those of its own locale.
@@ -27,18 +28,20 @@ class Table:
     """Each row reaches the file as it is added."""
 
     def __init__(self, path: Path, zones: Iterable[str], fps: float | None) -> None:
-        self.path, self.fps = path, fps
+        self.fps = fps
         header = ["frame", "count", "cameras", *["seconds"] * bool(fps)]
         self.zones = list(zones)
         for name in map(as_text, self.zones):
             while name in header:
                 name += " (zone)"
             header.append(name)
-        # Excel reads other letters rightly only after a byte-order mark.
-        encoding = "utf-8" if "".join(header).isascii() else "utf-8-sig"
-        self.file = path.open("x", encoding=encoding, newline="")
-        self.writer = csv.writer(self.file)
-        self._write(header)
+        self.file = RowFile(path, "xb")
+        try:
+            # Excel reads other letters rightly only after a byte-order mark.
+            self._write(header, "utf-8" if "".join(header).isascii() else "utf-8-sig")
+        except OSError:
+            self.close()
+            raise
 
     def add(self, frame: int, counted: Counted | None) -> None:
         """What is not known stays blank: all figures, if no camera could be read."""
@@ -49,12 +52,8 @@ class Table:
         self._write([frame, count, counted.cameras if counted else 0, *seconds, *zones])
 
     def close(self) -> None:
-        with suppress(OSError):  # `_write` has reported it
-            self.file.close()
+        self.file.close()
 
-    def _write(self, row: Iterable[object]) -> None:
-        try:
-            self.writer.writerow(row)
-            self.file.flush()
-        except OSError as error:
-            raise OSError(f"cannot write {self.path}: {error.strerror}") from error
+    def _write(self, row: Iterable[object], encoding: str = "utf-8") -> None:
+        csv.writer(line := io.StringIO()).writerow(row)
+        self.file.add(line.getvalue().encode(encoding))
