@@ -1,10 +1,10 @@
 """Adapting a trained model to a site, from its frames alone."""
 
 import dataclasses
-import hashlib
 import logging
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,17 +16,16 @@ from ..data import Batch, RandomSamples, Scene, generate_scenes
 from ..data.background import NoBackground
 from ..data.images import write_picture
 from ..models import CVCS
-from ..runtime.files import File, as_file_name, write_atomically
+from ..runtime.files import File, as_file_name
 from .config import AdaptConfig, load_adapt_config
-from .folder import CHECKPOINT, MODEL, claimed
+from .folder import SURVEY, RunFolder, digest, opened
 from .loop import Job, Stage, run_job
 from .objectives import Adversarial, MultiView, Objective
 from .sites import open_sites
-from .survey import Survey, drawn_error, survey
+from .survey import Survey, drawn_error, survey, unpacked
 from .world import joined
 
 logger = logging.getLogger(__name__)
-_DECLINED = "declined.txt"
 
 
 class Adapted(NamedTuple):
@@ -50,12 +49,11 @@ def adapt(
     Raises:
         Interrupted: as `train` does.
     """
-    config, folder = config or load_adapt_config(), Path(out)
+    config = config or load_adapt_config()
     given = model if isinstance(model, CVCS) else CVCS.load(model)
     start = CVCS(given.config, view_chunk=4, backend=config.run.backend).eval()
     start.load_state_dict(given.state_dict())
     sites, size, footage = open_sites(data, config.frames, start.config)
-    identity = f"{footage} from weights {_digest(start)}"
     source = config.sampling(
         start.config, min(config.source_size, start.config.image_size, key=math.prod)
     )
@@ -75,31 +73,33 @@ def adapt(
 
     def begin(model: CVCS, surveys: Sequence[Survey] = ()) -> None:
         model.load_state_dict(start.state_dict())
-        _show_backgrounds(folder / "backgrounds", surveys)
+        _show_backgrounds(Path(out) / "backgrounds", surveys)
 
-    with joined(config.run.device) as world:
+    with (
+        joined(config.run.device) as world,
+        opened(
+            Path(out), config, f"{footage} from weights {digest(start)}", world, start
+        ) as folder,
+    ):
         if config.method == "discriminator":
             cells = max(math.prod(site.area.grid(start.config.cell).shape) for site in sites)
             patches = max(config.patches, int(cells > math.prod(config.patch_shape)))
             objective = partial(Adversarial, strength=config.strength)
             stages = [stage(objective, sites, labels=False, patches=patches)]
-            job = Job(start.config, begin, stages, identity, generated)
+            job = Job(start.config, begin, stages, generated)
         else:
             start.to(world.device)
-            found = world.from_leader(_survey(start, sites, size, config) if world.leads else [])
+            found = world.from_leader(
+                _surveys(folder, start, sites, size, config) if world.leads else []
+            )
             if isinstance(found, str):
                 if world.leads:
-                    _decline(folder, start, found)
+                    folder.decline(start, found)
                 return Adapted(start, found)
             drawn = [own.drawn(config.seed) for own in found]
-            job = Job(
-                start.config, partial(begin, surveys=found), [stage(_Drawn, drawn)], identity, drawn
-            )
-        if world.leads and (folder / _DECLINED).exists():
-            with claimed(folder):
-                if _holds_only(folder, start):  # the copy that an earlier attempt left
-                    (folder / MODEL).unlink()
-                    (folder / _DECLINED).unlink()
+            job = Job(start.config, partial(begin, surveys=found), [stage(_Drawn, drawn)], drawn)
+        if world.leads:
+            folder.clear_declined()
         return Adapted(run_job(folder, config, job, world).model, None)
 
 
@@ -107,28 +107,38 @@ class _Drawn(MultiView):
     name = "adaptation"
 
 
-def _digest(model: CVCS) -> str:
-    digest = hashlib.sha256()
-    for weights in model.state_dict().values():
-        digest.update(weights.cpu().numpy().tobytes())
-    return digest.hexdigest()[:16]
+def _surveys(
+    folder: RunFolder,
+    model: CVCS,
+    sites: Sequence[Scene],
+    size: tuple[int, int],
+    config: AdaptConfig,
+) -> list[Survey] | str:
+    """As `_survey`, but kept in the folder for when the run resumes."""
+    if folder.checkpoint:
+        with suppress(FileNotFoundError, ValueError):  # it can be made again
+            return [unpacked(sites[n], own) for n, own in folder.read(SURVEY)["sites"].items()]
+    if isinstance(found := _survey(model, sites, size, config), str):
+        return found
+    folder.write(SURVEY, {"sites": {n: own.packed() for n, own in found.items()}})
+    return list(found.values())
 
 
 def _survey(
     model: CVCS, sites: Sequence[Scene], size: tuple[int, int], config: AdaptConfig
-) -> list[Survey] | str:
-    """Of each site that has clean backgrounds; or the reason not to adapt."""
-    found, faults = [], []
-    for site in sites:
+) -> dict[int, Survey] | str:
+    """Of each site that has clean backgrounds, by its index; or the reason not to adapt."""
+    found, faults = {}, []
+    for index, site in enumerate(sites):
         try:
-            found.append(survey(model, site, size, config.staying))
+            found[index] = survey(model, site, size, config.staying)
         except NoBackground as fault:
             faults.append(f"{site.name} gives no clean background: {fault}")
     if not found:
         return f"{faults[0]}. It needs footage in which everyone comes and goes"
-    if config.method == "auto" and all(own.phantoms < 1 for own in found):
+    if config.method == "auto" and all(own.phantoms < 1 for own in found.values()):
         # Drawn people are not quite real ones, so learning from them can only mend a larger fault.
-        error = max(drawn_error(model, own, size) for own in found)
+        error = max(drawn_error(model, own, size) for own in found.values())
         if error <= config.tolerance:
             return (
                 "the model finds nobody in the site's backgrounds, and counts people who are "
@@ -138,22 +148,6 @@ def _survey(
     for reason in faults:
         logger.warning("%s; it is left out", reason)
     return found
-
-
-def _holds_only(folder: Path, model: CVCS) -> bool:
-    alone = (folder / MODEL).exists() and not (folder / CHECKPOINT).exists()
-    return alone and _digest(CVCS.load(folder / MODEL)) == _digest(model)
-
-
-def _decline(folder: Path, model: CVCS, reason: str) -> None:
-    """Leaves the model unchanged where the adapted one would be."""
-    with claimed(folder):
-        if _holds_only(folder, model):
-            return
-        if (folder / MODEL).exists() or (folder / CHECKPOINT).exists():
-            raise ValueError(f"{folder}: holds another run's work; adapt into another folder")
-        write_atomically(folder / _DECLINED, f"{reason}\n".encode())
-        model.save(folder / MODEL)
 
 
 def _show_backgrounds(folder: Path, surveys: Sequence[Survey]) -> None:

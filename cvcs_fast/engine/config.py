@@ -1,6 +1,7 @@
 """The settings of training and adaptation: a preset, then a YAML file, then overrides."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,12 +10,15 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, field_validator, model_validator
 
 from ..data import Augmentation, Sampling, synth
+from ..data.area import MAX_CELLS
 from ..data.augmentation import NO_AUGMENTATION
 from ..data.sections import Section, parse_yaml, validated
 from ..models import ModelConfig
 from ..models.config import SMALLEST_SIDE
 from ..ops.problem import MAX_VIEWS, check_choice
 from ..runtime.files import File
+from ..runtime.limits import MOST_DRAWS, require_few_pixels
+from .sampling import sampling_for
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 _ADAPTATION = PRESETS.pop("adapt")
@@ -99,19 +103,24 @@ class LoopConfig(Section):
     @model_validator(mode="after")
     def _can_be_sampled(self) -> "LoopConfig":
         self.sampling(ModelConfig())
+        if (cells := self.patches * math.prod(self.patch_shape)) > MAX_CELLS:
+            raise ValueError(
+                f"patches of patch_shape must hold at most {MAX_CELLS:,} cells, got {cells:,}"
+            )
         return self
 
     def as_fields(self) -> dict[str, Any]:
         """Every setting, as a YAML file would give it."""
         return self.model_dump(mode="json", exclude={"generator": {"size"}})
 
+    def samples_per_step(self, processes: int) -> int:
+        return self.batch * self.accumulate * processes
+
     def sampling(self, model: ModelConfig, size: tuple[int, int] | None = None) -> Sampling:
-        return Sampling(
+        return sampling_for(
+            model,
+            size or model.image_size,
             views=self.views,
-            size=size or model.image_size,
-            cell=model.cell,
-            heights=model.heights,
-            sigma=model.sigma,
             patches=self.patches,
             patch_shape=self.patch_shape,
             merge_patches=self.merge_patches,
@@ -123,8 +132,14 @@ class TrainConfig(LoopConfig):
     model: ModelConfig
     vgg: str  # "hub", "none" or a file
     init: str | None = None  # "bundled" or a model file to start from, instead of VGG-16
-    draws: Count = 0  # fixed draws of each frame; 0 draws afresh every time
+    draws: Annotated[int, Field(ge=0, le=MOST_DRAWS)] = 0  # of each frame; 0 draws afresh each time
     pretrain_steps: Count
+
+    @field_validator("model")
+    @classmethod
+    def _has_few_pixels(cls, model: ModelConfig) -> ModelConfig:
+        require_few_pixels(model.image_size)
+        return model
 
     @model_validator(mode="after")
     def _vgg_fits(self) -> "TrainConfig":

@@ -21,6 +21,7 @@ from .config import TrainConfig
 
 logger = logging.getLogger(__name__)
 _MOST_DRAWN_SCENES = 1000  # fixed draws keep every scene in memory
+_MOST_HELD_OUT_SCENES = 10_000  # as does holding them out
 _FINGERPRINTED_FRAMES = 2000  # past this many, an even spread of them
 
 
@@ -30,19 +31,29 @@ def _keep(scenes: Sequence[Scene], keeps: Callable[[Scene, int], bool]) -> list[
     return [dataclasses.replace(scene, frames=frames) for scene, frames in kept if frames]
 
 
+def _opened(data: File | Sequence[Scene], split: Split) -> tuple[Sequence[Scene], bool]:
+    """The scenes of a split, and whether those are known to be all that there are."""
+    if not isinstance(data, str | os.PathLike):
+        return data, True
+    try:
+        return open_scenes(data, split), split is None or os.path.isfile(data)
+    except EmptySplit as error:  # a partial download
+        scenes = open_scenes(data)
+        logger.warning("%s; using all that it holds", error)
+        return scenes, True
+
+
 def labelled_scenes(
     data: File | Sequence[Scene], split: Split, frames: tuple[int, int] | None
 ) -> list[Scene]:
     """The labelled frames of a split, or those from `frames[0]` to `frames[1]` of any split."""
-    scenes: Sequence[Scene]
-    if isinstance(data, str | os.PathLike):
-        try:
-            scenes, name = open_scenes(data, None if frames else split), str(data)
-        except EmptySplit as error:  # a partial download
-            scenes, name = open_scenes(data), str(data)
-            logger.warning("%s; using all that it holds", error)
-    else:
-        scenes, name = data, "the scenes"
+    return _labelled(data, _opened(data, None if frames else split)[0], frames)
+
+
+def _labelled(
+    data: File | Sequence[Scene], scenes: Sequence[Scene], frames: tuple[int, int] | None
+) -> list[Scene]:
+    name = data if isinstance(data, str | os.PathLike) else "the scenes"
     if kept := _keep(scenes, lambda _, frame: not frames or frames[0] <= frame <= frames[1]):
         return kept
     span = f" from {frames[0]} to {frames[1]}" if frames else ""
@@ -64,12 +75,14 @@ class Corpus(NamedTuple):
 def open_corpus(data: File | Sequence[Scene] | None, config: TrainConfig) -> Corpus:
     if data is None:
         return _generated(config)
-    scenes = labelled_scenes(data, "train", config.frames)
+    opened, whole = _opened(data, None if config.frames else "train")
+    scenes = _labelled(data, opened, config.frames)
     used = {scene.name: scene.frames for scene in scenes}
 
     def held_out() -> list[Scene]:
         unused = _keep(
-            labelled_scenes(data, None, None), lambda s, frame: frame not in used.get(s.name, ())
+            opened if whole else _opened(data, None)[0],
+            lambda s, frame: frame not in used.get(s.name, ()),
         )
         everything = [(scene.name, frame) for scene in unused for frame in scene.frames]
         wanted = min(config.run.test_frames, len(everything))
@@ -98,6 +111,8 @@ def _fingerprint(scenes: Sequence[Scene]) -> str:
 def _generated(config: TrainConfig) -> Corpus:
     if config.draws and config.generator.scenes > _MOST_DRAWN_SCENES:
         raise ValueError(f"with draws, generator.scenes must be at most {_MOST_DRAWN_SCENES}")
+    if config.run.test_frames > _MOST_HELD_OUT_SCENES:
+        raise ValueError(f"with no DATA, run.test_frames must be at most {_MOST_HELD_OUT_SCENES}")
     if config.frames:
         raise ValueError(
             "frames picks among the frames of DATA; generated scenes have generator.frames"

@@ -12,9 +12,11 @@ from torch.utils.data import ConcatDataset
 from ..data import Batch, EveryFrame, Sampling, Scene, UnreadableFrame
 from ..data.sizing import picture_size
 from ..models import CVCS
+from ..runtime.limits import MOST_DRAWS
 from ..runtime.progress import progress_bar
 from .loading import load
 from .metrics import Outcome, game, summarise
+from .sampling import sampling_for
 from .world import World, joined
 
 
@@ -44,13 +46,13 @@ def evaluate(
         draws: of `views` cameras for each frame; one, where a scene has no more cameras than that.
         size: of the pictures; by default the model's own, fitted to each scene's aspect ratio.
     """
+    if draws > MOST_DRAWS:
+        raise ValueError(f"draws must be at most {MOST_DRAWS}, got {draws}")
     labelled = Sampling().usable(scenes)
     parts = []
     for scene in labelled:
         fitted = size or picture_size(model.config, scene.cameras, scene.area)
-        sampling = Sampling(
-            views, fitted, model.config.cell, model.config.heights, sigma=model.config.sigma
-        )
+        sampling = sampling_for(model.config, fitted, views=views)
         has_choice = len(scene.views) > sampling.view_range[0]
         parts.append(EveryFrame([scene], sampling, draws if has_choice else min(draws, 1), seed))
 

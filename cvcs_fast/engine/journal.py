@@ -1,13 +1,15 @@
 """What a run leaves for people to read: its settings, `metrics.jsonl` and TensorBoard's events."""
 
 import json
+from array import array
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import yaml
 
-from ..runtime.files import write_atomically
+from ..runtime.files import RowFile, write_atomically
 from .config import LoopConfig
 
 METRICS = "metrics.jsonl"
@@ -19,25 +21,29 @@ class Journal:
         self.board = _open_tensorboard(folder, step) if config.run.tensorboard else None
         settings = yaml.safe_dump(config.as_fields(), sort_keys=False, default_flow_style=None)
         write_atomically(folder / "resolved.yaml", settings.encode())
-        self.path = folder / METRICS
-        self.file = self.path.open("ab", buffering=0)
-        self.length = min(length, self.file.tell())
-        self.file.truncate(self.length)  # later steps are about to be taken again
+        self.curves: dict[str, array[float]] = {}  # by stage: step, loss, count error, step, …
+        self.skipped = 0
+        self.file = RowFile(folder / METRICS, "ab")
+        # Later steps are about to be taken again, and a power cut may have left part of a row.
+        kept = self.file.path.read_bytes()[:length]
+        self.file.cut(kept.rfind(b"\n") + 1)
+        for line in kept[: self.file.length].splitlines():
+            with suppress(ValueError):  # a spoilt row must not bar the run
+                self._note(json.loads(line))
 
     def add(self, row: Mapping[str, Any]) -> None:
-        line = json.dumps(row).encode() + b"\n"
-        try:
-            if self.file.write(line) < len(line):
-                raise OSError(0, "the disk is full")
-        except OSError as error:
-            raise OSError(f"cannot write {self.path}: {error.strerror}") from error
-        self.length += len(line)
+        self.file.add(json.dumps(row).encode() + b"\n")
+        self._note(row)
         for name, value in row.items():
             if self.board and isinstance(value, float):
                 self.board.add_scalar(f"{row['stage']}/{name}", value, row["step"])
 
-    def rows(self) -> list[dict[str, Any]]:
-        return list(map(json.loads, self.path.read_bytes()[: self.length].splitlines()))
+    def _note(self, row: Mapping[str, Any]) -> None:
+        if row.get("loss") is not None:
+            curve = self.curves.setdefault(row["stage"], array("d"))
+            curve.extend([row["step"], row["loss"], row["count_error"]])
+        elif "loss" in row:
+            self.skipped += 1
 
     def close(self) -> None:
         self.file.close()

@@ -5,27 +5,24 @@ weights, its optimiser and that number.
 """
 
 import copy
-import dataclasses
 import logging
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
-from pathlib import Path
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
 import torch
 from torch.utils.data import Dataset
 
-from ..data import Batch, Scene, UnreadableFrame
-from ..data.augmentation import NO_AUGMENTATION
+from ..data import Batch, Scene
 from ..models import CVCS, ModelConfig
 from ..models.storage import require_finite_weights
 from ..runtime.interrupts import Interrupted, Interrupts
 from ..runtime.progress import progress_bar
 from .config import LoopConfig
-from .evaluation import evaluate, predict
-from .folder import CHECKPOINT, MODEL, claimed, read_checkpoint, write_checkpoint
+from .evaluation import evaluate
+from .folder import CHECKPOINT, MODEL, RunFolder
 from .journal import Journal
 from .learner import Learner
 from .loading import Loaded, load
@@ -51,17 +48,13 @@ class Job(NamedTuple):
     model: ModelConfig
     start: Callable[[CVCS], object]  # gives a new run its weights
     stages: Sequence[Stage]  # only the last one trains the whole model
-    fingerprint: str  # of the data
     shown: Sequence[Scene]  # labelled scenes to draw, if none are held out
     held_out: Callable[[], Sequence[Scene]] = tuple
 
 
-def run_job(folder: Path, config: LoopConfig, job: Job, world: World) -> Trained:
+def run_job(folder: RunFolder, config: LoopConfig, job: Job, world: World) -> Trained:
     """Starts it in `folder`, or resumes it there."""
-    with ExitStack() as stack:
-        if world.leads:
-            stack.enter_context(claimed(folder))
-        run = stack.enter_context(closing(_Run(folder, config, job, world)))
+    with closing(_Run(folder, config, job, world)) as run:
         with Interrupts() as interrupts:
             first = 0
             for stage in job.stages:
@@ -70,18 +63,12 @@ def run_job(folder: Path, config: LoopConfig, job: Job, world: World) -> Trained
 
 
 class _Run:
-    def __init__(self, folder: Path, config: LoopConfig, job: Job, world: World) -> None:
+    def __init__(self, folder: RunFolder, config: LoopConfig, job: Job, world: World) -> None:
         self.folder, self.config, self.job, self.world = folder, config, job, world
         self.last = sum(stage.steps for stage in job.stages)
         self.whole_from = self.last - job.stages[-1].steps
-        self.per_step = config.batch * config.accumulate * world.size  # samples
-        # How a step's samples are shared out is no part of it, so the number of GPUs may change.
-        free = "run", "batch", "accumulate"
-        self.identity = {key: value for key, value in config.as_fields().items() if key not in free}
-        self.identity |= {"samples per step": self.per_step, "data": job.fingerprint}
-        self.resumed = world.from_leader(
-            read_checkpoint(folder, self.identity) if world.leads else None
-        )
+        self.per_step = config.samples_per_step(world.size)
+        self.resumed, folder.checkpoint = folder.checkpoint, None  # freed once it is loaded
 
         with self._seeded():
             self.model = CVCS(
@@ -94,7 +81,9 @@ class _Run:
             self.average.load_state_dict(self.resumed["average"])
             self.step, length = self.resumed["step"], self.resumed["journal"]
             if world.leads:
-                logger.info("%s is at step %s of %s", folder, f"{self.step:,}", f"{self.last:,}")
+                logger.info(
+                    "%s is at step %s of %s", folder.path, f"{self.step:,}", f"{self.last:,}"
+                )
         elif world.leads:  # the others get the weights when a stage starts
             job.start(self.model)
         self.model.to(world.device)
@@ -104,7 +93,7 @@ class _Run:
                 self.model.decoder.compile(dynamic=False)
             if not job.model.dropout:  # whose seeds would make it compile anew at every step
                 self.model.extractor.compile(dynamic=False)
-        self.journal = Journal(folder, config, self.step, length) if world.leads else None
+        self.journal = Journal(folder.path, config, self.step, length) if world.leads else None
         self.held_out = job.held_out()
         self.saved_at, self.skipped, self.sound = time.monotonic(), 0, True
 
@@ -223,46 +212,39 @@ class _Run:
         )
 
     def _save(self, learner: Learner) -> None:
-        if self.journal is None:
+        if self.journal is None or not self.step:  # with no work to keep, the folder stays free
             return
         state = {"model": self.model.state_dict(), "average": self.average.state_dict()}
-        require_finite_weights(self.folder / CHECKPOINT, learner.objective.state_dict())
+        require_finite_weights(self.folder.path / CHECKPOINT, learner.objective.state_dict())
         progress = {
             "step": self.step,
-            "journal": self.journal.length,
+            "journal": self.journal.file.length,
             "learner": learner.state_dict(),
         }
-        write_checkpoint(self.folder, self.identity, state | progress)
+        self.folder.write(CHECKPOINT, state | progress)
         if self.whole_from < self.step < self.last:  # `finish` writes the last
-            self.average.save(self.folder / MODEL)
+            self.average.save(self.folder.path / MODEL)
 
     def _draw(self) -> None:
         if self.journal is None:
             return
         from . import pictures  # Matplotlib is slow to import
 
-        pictures.draw_curves(self.folder / "loss.png", self.journal.rows())
-        if self.step <= self.whole_from:
-            return
-        whole = dataclasses.replace(
-            self.config.sampling(self.job.model), patches=0, augmentation=NO_AUGMENTATION
-        )
-        examples = []
-        for scene in (self.held_out or self.job.shown)[:3]:
-            with suppress(UnreadableFrame):
-                batch = whole.draw(scene, scene.frames[len(scene.frames) // 2]).to(
-                    self.world.device
+        try:
+            pictures.draw_curves(self.folder.path / "loss.png", self.journal.curves)
+            if self.step > self.whole_from:
+                shown = self.held_out or self.job.shown, self.config.sampling(self.job.model)
+                pictures.draw_predictions(
+                    self.folder.path / "predictions.png", self.average, *shown
                 )
-                examples.append((batch, predict(self.average, batch)))
-        if examples:
-            pictures.draw_predictions(self.folder / "predictions.png", examples)
+        except OSError as error:  # no picture is worth the run
+            logger.warning("%s", error)
 
     def finish(self) -> Trained:
         if self.world.leads:
-            self.average.save(self.folder / MODEL)
+            self.average.save(self.folder.path / MODEL)
         self._draw()
-        rows = self.journal.rows() if self.journal else []
-        if skipped := sum(row.get("loss", 0) is None for row in rows):
+        if self.journal and (skipped := self.journal.skipped):
             logger.warning("%d of %d steps were not finite, and were skipped", skipped, self.last)
         scores = None
         if self.held_out:

@@ -1,36 +1,58 @@
 """Loss curves, and predictions beside the truth."""
 
-import itertools
+import dataclasses
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from ..data import Batch
+from ..data import Batch, Sampling, Scene, UnreadableFrame
+from ..data.augmentation import NO_AUGMENTATION
+from ..models import CVCS
+from ..runtime.files import write_figure
+from .evaluation import predict
 
 _POINTS = 200  # on a curve
-_SHOWN_VIEWS = 3
+_SHOWN_SCENES, _SHOWN_VIEWS = 3, 3
 
 
-def draw_curves(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+def draw_curves(path: Path, curves: Mapping[str, Sequence[float]]) -> None:
+    """Of a `Journal`."""
     figure = Figure((10, 3.6), layout="constrained")
-    titles = {"loss": "loss", "count_error": "count error per map"}
-    for axes, (name, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
-        taken = (row for row in rows if row.get("loss") is not None)
-        for stage, own in itertools.groupby(taken, lambda row: row["stage"]):
-            points = np.array([(row["step"], row[name]) for row in own])
-            means = [part.mean(0) for part in np.array_split(points, min(len(points), _POINTS))]
-            axes.semilogy(*np.transpose(means), label=stage)
+    panels = figure.subplots(1, 2)
+    for stage, curve in curves.items():
+        points = np.reshape(curve, (-1, 3))
+        parts = np.array_split(points, min(len(points), _POINTS))
+        steps, *means = np.transpose([part.mean(0) for part in parts])
+        for axes, values in zip(panels, means, strict=True):
+            axes.semilogy(steps, values, label=stage)
             axes.legend()
+    for axes, title in zip(panels, ("loss", "count error per map"), strict=True):
         axes.set(title=title, xlabel="step")
-    figure.savefig(path)
+    write_figure(path, figure)
 
 
-def draw_predictions(path: Path, examples: Sequence[tuple[Batch, Tensor]]) -> None:
-    """A row for each batch of one: some of its views, the truth and the estimate [1, 1, h, w]."""
+def _examples(
+    model: CVCS, scenes: Sequence[Scene], sampling: Sampling
+) -> list[tuple[Batch, Tensor]]:
+    """The middle frame of each of the first scenes, whole and unaltered, and its estimate."""
+    whole = dataclasses.replace(sampling, patches=0, augmentation=NO_AUGMENTATION)
+    examples = []
+    for scene in scenes[:_SHOWN_SCENES]:
+        with suppress(UnreadableFrame):
+            frame = scene.frames[len(scene.frames) // 2]
+            batch = whole.draw(scene, frame).to(model.statistics.device)
+            examples.append((batch, predict(model, batch)))
+    return examples
+
+
+def draw_predictions(path: Path, model: CVCS, scenes: Sequence[Scene], sampling: Sampling) -> None:
+    """A row for each example: some of its views, the truth and the estimate."""
+    if not (examples := _examples(model, scenes, sampling)):
+        return
     figure = Figure((15, 2.4 * len(examples)), layout="constrained")
     rows = figure.subplots(
         len(examples), _SHOWN_VIEWS + 2, squeeze=False, width_ratios=[3] * _SHOWN_VIEWS + [2, 2]
@@ -47,4 +69,4 @@ def draw_predictions(path: Path, examples: Sequence[tuple[Batch, Tensor]]) -> No
             axes.set_title(f"{name}: {density.sum():.1f}")
         for axes in row:
             axes.set_axis_off()
-    figure.savefig(path)
+    write_figure(path, figure)

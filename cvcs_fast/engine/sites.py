@@ -16,6 +16,7 @@ from ..data.sizing import picture_size
 from ..data.subset import unlabelled
 from ..models import ModelConfig
 from ..runtime.files import File
+from ..runtime.limits import require_few_pixels
 
 logger = logging.getLogger(__name__)
 _MOST_STRETCH = 1.2  # of a picture, to fit a batch
@@ -36,6 +37,7 @@ def open_sites(
     if not (scenes := [scene for scene in cut if scene.frames]):
         raise ValueError("found no frames" + (f" from {span[0]} to {span[1]}" if span else ""))
     size, kept = picture_size(model, scenes[0].cameras, scenes[0].area), []
+    require_few_pixels(size)
     for scene in scenes:
         stretches = (h * size[1] / (w * size[0]) for h, w in scene.cameras.image_size.tolist())
         views = [

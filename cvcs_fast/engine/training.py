@@ -13,6 +13,7 @@ from ..models import CVCS
 from ..runtime.files import File
 from .config import TrainConfig, load_config
 from .corpus import Corpus, open_corpus
+from .folder import opened
 from .loop import Job, Stage, Trained, run_job
 from .objectives import MultiView, Objective, SingleView
 from .world import joined
@@ -45,8 +46,9 @@ def train(
             Stage(MultiView, samples, config.steps),
         ]
         start = partial(_start_weights, config=config, corpus=corpus)
-        job = Job(model, start, stages, corpus.fingerprint, corpus.scenes, corpus.held_out)
-        return run_job(Path(out), config, job, world)
+        job = Job(model, start, stages, corpus.scenes, corpus.held_out)
+        with opened(Path(out), config, corpus.fingerprint, world) as folder:
+            return run_job(folder, config, job, world)
 
 
 def _start_weights(model: CVCS, config: TrainConfig, corpus: Corpus) -> None:
