@@ -4,6 +4,7 @@ import dataclasses
 import json
 from pathlib import Path
 
+import torch
 from torch import Tensor
 
 from ..runtime.files import write_atomically
@@ -24,7 +25,11 @@ def write_model(path: Path, config: ModelConfig, weights: dict[str, Tensor]) -> 
 
     require_finite_weights(path, weights)
     header = json.dumps({"version": FORMAT_VERSION, "config": dataclasses.asdict(config)})
-    tensors = {name: tensor.cpu().contiguous() for name, tensor in weights.items()}
+    # Copied, since safetensors refuses tensors that are channels-last or share memory.
+    tensors = {
+        name: tensor.cpu().clone(memory_format=torch.contiguous_format)
+        for name, tensor in weights.items()
+    }
     write_atomically(path, save(tensors, {_KEY: header}))
 
 

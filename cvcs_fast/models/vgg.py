@@ -54,10 +54,10 @@ def _download() -> str:
 
     try:
         return hf_hub_download(REPOSITORY, "model.safetensors")
-    except OSError as error:
+    except Exception as error:  # those of its HTTP client are not all OSErrors
         raise OSError(
             f"cannot download {REPOSITORY} from the Hugging Face hub ({type(error).__name__}); "
-            "name a local copy of VGG-16 instead"
+            "name a local copy of VGG-16 instead (to train: --set vgg=FILE, or vgg=none)"
         ) from error
 
 
