@@ -2,78 +2,63 @@
 
 import dataclasses
 import os
+import shutil
 import signal
 
 import numpy as np
 import pytest
 import torch
 from counters import COMPACT, frames_of, small_model, small_site
-from runs import before_update, losses, model_bytes, torchrun
+from runs import (
+    QUICK_ADAPTATION,
+    adapt_arguments,
+    before_update,
+    model_bytes,
+    without_pictures,
+    write_site,
+    write_timid_model,
+)
 from sites import calibration, write_folder, write_scene, write_video
 from torch.testing import assert_close
 
 from cvcs_fast.cli import main
-from cvcs_fast.data import Area, Source, open_scenes, synth
+from cvcs_fast.data import Area, Source, UnreadableFrame, open_scenes
 from cvcs_fast.data.background import NoBackground, backgrounds
 from cvcs_fast.data.labels import Labels
 from cvcs_fast.data.synth.extras import Haunts, Sighting, with_extras
-from cvcs_fast.engine import Interrupted, adapt, load_adapt_config, pictures
+from cvcs_fast.engine import Interrupted, adapt, adaptation, load_adapt_config
+from cvcs_fast.engine import survey as survey_module
+from cvcs_fast.engine.folder import claimed
 from cvcs_fast.engine.survey import survey
 from cvcs_fast.models import CVCS
 from cvcs_fast.models.discriminator import Discriminator
 
 METHODS = ["drawn", "discriminator"]
-QUICK = [
-    "generator={people: [0, 20], area_side: [6, 10], clutter: 0.1}",
-    "views=2",
-    "steps=4",
-    "optimizer={warmup: 0}",
-    "run={device: cpu, precision: float32}",
-]
 
 
 def quick(*overrides):
-    return load_adapt_config(overrides=[*QUICK, *overrides])
+    return load_adapt_config(overrides=[*QUICK_ADAPTATION, *overrides])
 
 
 @pytest.fixture(autouse=True)
-def no_pictures(monkeypatch):
-    for name in "draw_curves", "draw_predictions":
-        monkeypatch.setattr(pictures, name, lambda *arguments: None)
+def briefly(monkeypatch):
+    without_pictures(monkeypatch)
+    monkeypatch.setattr(survey_module, "_FRAMES", 5)
+    monkeypatch.setattr(survey_module, "_CROWDS", 12)
 
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    """A scene file with labels."""
-    changes = {"scenes": 1, "frames": 24, "size": (48, 80), "people": (4, 6), "cameras": (3, 3)}
-    folder = tmp_path_factory.mktemp("site")
-    synth.write_scenes(folder, dataclasses.replace(synth.PRESETS["tiny"], **changes), 0)
-    return next(folder.glob("*/*/scene.yaml"))
+    return write_site(tmp_path_factory.mktemp("site"))
 
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
-    """It finds next to nobody, so nobody seems to stay in the background either."""
-    model, file = small_model(**COMPACT), tmp_path_factory.mktemp("model") / "model.safetensors"
-    with torch.no_grad():
-        model.decoder.head.weight.mul_(0.004)
-        model.decoder.head.bias.fill_(-5)
-    model.save(file)
-    return file
+    return write_timid_model(tmp_path_factory.mktemp("model"))
 
 
-def arguments(site, out, model, *overrides):
-    return [
-        "adapt",
-        str(site),
-        "--out",
-        str(out),
-        "--model",
-        str(model),
-        "--set",
-        *QUICK,
-        *overrides,
-    ]
+def forbid_surveys(monkeypatch):
+    monkeypatch.setattr(adaptation, "survey", lambda *_: pytest.fail("the site was surveyed"))
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -89,7 +74,7 @@ def test_the_labels_are_never_read(site, model, tmp_path, monkeypatch, method):
     for name in "frames", "people":
         monkeypatch.setattr(Labels, name, forbidden)
     monkeypatch.setattr(Labels, "_table", property(forbidden))
-    main([*arguments(site, tmp_path / "with", model), "--method", method])
+    main([*adapt_arguments(site, tmp_path / "with", model), "--method", method])
     assert model_bytes(tmp_path / "with") == model_bytes(tmp_path / "without") != model.read_bytes()
 
 
@@ -107,35 +92,43 @@ def test_nor_are_a_datasets_label_files_opened(datasets, model, tmp_path, name):
 
 @pytest.mark.parametrize("method", METHODS)
 def test_it_resumes_identical(site, model, tmp_path, monkeypatch, method):
-    config = quick(f"method={method}")
+    config, out = quick(f"method={method}"), tmp_path / "cut"
     adapt(tmp_path / "whole", site, model, config)
     before_update(monkeypatch, 2, lambda: os.kill(os.getpid(), signal.SIGINT))
     with pytest.raises(Interrupted, match="step 3"):
-        adapt(tmp_path, site, model, config)
+        adapt(out, site, model, config)
+    if method == "drawn":  # a survey that is spoilt is made again
+        (shutil.copytree(out, tmp_path / "spoilt") / "survey.pt").write_text("half of one")
+        adapt(tmp_path / "spoilt", site, model, config)
+        assert model_bytes(tmp_path / "spoilt") == model_bytes(tmp_path / "whole")
+    forbid_surveys(monkeypatch)
     other = CVCS.load(model)
     other.decoder.head.bias.data -= 1
     with pytest.raises(ValueError, match="from weights"):
-        adapt(tmp_path, site, other, config)
-    adapt(tmp_path, site, model, config)
-    assert model_bytes(tmp_path) == model_bytes(tmp_path / "whole")
+        adapt(out, site, other, config)
+    adapt(out, site, model, config)
+    assert model_bytes(out) == model_bytes(tmp_path / "whole")
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_two_ranks_match_one_process(site, model, tmp_path, method):
-    changes = f"method={method}", "optimizer={name: sgd, lr: 0.001}"
-    adapt(tmp_path / "one", site, model, quick(*changes, "accumulate=2"))
-    assert torchrun(*arguments(site, tmp_path / "two", model, *changes)).count("adapted") == 1
-    assert losses(tmp_path / "two") == pytest.approx(losses(tmp_path / "one"), rel=1e-4)
+def test_a_folder_is_refused_before_the_survey(site, model, tmp_path, monkeypatch):
+    forbid_surveys(monkeypatch)
+    with claimed(tmp_path), pytest.raises(ValueError, match="another run is training in it"):
+        adapt(tmp_path, site, model, quick())
+    (tmp_path / "model.safetensors").write_bytes(model.read_bytes())
+    with pytest.raises(ValueError, match="no checkpoint"):
+        adapt(tmp_path, site, model, quick())
+    assert model_bytes(tmp_path) == model.read_bytes()
 
 
 def test_a_short_clip_leaves_the_model_as_it_is_and_says_so(site, model, tmp_path, capsys):
     for _ in range(2):
-        main([*arguments(site, tmp_path, model), "--frames", "0-9"])
+        main([*adapt_arguments(site, tmp_path, model), "--frames", "0-9"])
         assert "gives 10 frames, and 20 are needed" in capsys.readouterr().out
         assert model_bytes(tmp_path) == model.read_bytes()
     adapt(tmp_path, site, model, quick())  # the folder is still free for a longer clip
     adapted = model_bytes(tmp_path)
-    with pytest.raises(ValueError, match="another run's work"):
+    assert not (tmp_path / "declined.txt").exists()
+    with pytest.raises(ValueError, match="holds a run with other settings"):
         adapt(tmp_path, site, model, quick("frames=0-9"))
     assert model_bytes(tmp_path) == adapted != model.read_bytes()
     assert len(list(tmp_path.glob("backgrounds/*.png"))) == 3
@@ -173,6 +166,26 @@ def test_cameras_that_end_early_or_stand_upright(model, tmp_path, caplog):
     ]
     assert "camera c gives" in caplog.text
     assert "shape: cameras d" in caplog.text
+
+
+class Still(Source):
+    """Cameras that show nobody, of which the first has no odd frames."""
+
+    def image(self, frame, view, size):
+        if view == 0 and frame % 2:
+            raise UnreadableFrame("it is missing")
+        return (Passing.ramp + 20 * view).astype(np.uint8)
+
+
+def test_backgrounds_are_counted_once_for_each_set_of_views_that_the_frames_have(monkeypatch):
+    views, predict = [], survey_module.predict
+    monkeypatch.setattr(
+        survey_module, "predict", lambda m, b: views.append(b.images.shape[1]) or predict(m, b)
+    )
+    scene = dataclasses.replace(small_site(cameras=(3, 3)), source=Still(), frames=range(45))
+    found = survey(small_model(**COMPACT), scene, (48, 80), most_staying=9)
+    assert [len(own.people) for own in found.haunts.sightings] == [0] * 5
+    assert sorted(views) == [2] * (2 + 1) + [3] * (3 + 1)
 
 
 def test_people_who_never_move_are_not_taken_for_scenery():

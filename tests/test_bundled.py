@@ -8,6 +8,7 @@ import cv2
 import pytest
 
 from cvcs_fast import Cameras
+from cvcs_fast.bench import compare, measure, workloads
 from cvcs_fast.cli import main
 from cvcs_fast.data import Area, generate_scenes, synth
 from cvcs_fast.data.sizing import picture_size
@@ -28,17 +29,20 @@ def test_they_are_small_and_made_by_their_presets():
 
 def test_they_count_generated_crowds_with_few_views_or_many():
     scenes = unseen(8, "paper", area_side=(25, 35), weather=("sun", "overcast"))
-    few, many = (evaluate(CVCS.load(), scenes, views=views, draws=1) for views in (5, 16))
+    model = CVCS.load(view_chunk=1)  # whose maps stay in the cache
+    few, many = (evaluate(model, scenes, views=views, draws=1) for views in (5, 16))
     assert max(few["nae"], many["nae"]) < 0.1
     assert abs(few["bias"] - many["bias"]) < 0.05 * few["mean_count"]
 
 
 def test_they_find_next_to_nobody_in_empty_scenes():
-    assert evaluate(CVCS.load(), unseen(12, "varied", people=(0, 0)), draws=1)["mae"] < 1
+    assert (
+        evaluate(CVCS.load(view_chunk=1), unseen(12, "varied", people=(0, 0)), draws=1)["mae"] < 1
+    )
 
 
 def test_they_are_the_default_model_and_count_real_people(datasets, capsys):
-    main(["eval", str(datasets / "PETS2009"), "--json"])
+    main(["eval", str(datasets / "PETS2009"), "--json", "--view-chunk", "1"])
     scores = json.loads(capsys.readouterr().out)
     assert scores["mae"] < scores["constant_mae"] / 2
 
@@ -55,7 +59,10 @@ def test_pictures_are_sized_for_the_people_in_them(distance, recorded, width):
     assert picture_size(CVCS.load().config, camera, Area(-0.1, -0.1, 0.1, 0.1))[1] == width
 
 
-def test_the_demo(tmp_path, capsys):
+def test_the_demo(tmp_path, capsys, monkeypatch):
+    tiny = workloads.Workload(3, 16, (9, 12), 2, (20, 24), 2.0, 25)
+    monkeypatch.setitem(workloads.WORKLOADS, "small", tiny)
+    monkeypatch.setattr(compare, "median_ms", lambda run, on: measure.in_turns([run], on, 0)[0])
     main(["demo", "--out", str(tmp_path)])
     printed = capsys.readouterr().out
     truth, estimate = (

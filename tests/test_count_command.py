@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 import pytest
 from counters import COMPACT, frames_of, small_model, small_site
+from runs import disk_that_fills
 from sites import calibration, write_folder, write_image, write_scene, write_video
 
 from cvcs_fast.cli import main
@@ -87,7 +88,86 @@ def test_earlier_results_are_replaced_only_when_asked(tmp_path, model, capsys):
     assert "counts.csv exists; name another folder, or pass --overwrite" in capsys.readouterr().err
     assert table(out) == first
     assert count(site, out, model, "--overwrite", "--frames", "1") == first[1:2]
-    assert not (out / "counts.mp4").exists()
+    assert [path.name for path in out.iterdir()] == ["counts.csv"]
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_earlier_results_outlast_a_run_that_fails(tmp_path, model, caplog):
+    site, out = write_scene(tmp_path), tmp_path / "out"
+    count(site, out, model, "--video")
+    earlier = contents(out)
+
+    def again(room, **options):
+        with disk_that_fills() as limit:
+            limit(room)
+            count_footage(site, out, model=model, overwrite=True, **options)
+
+    with pytest.raises(OSError, match=r"cannot write .*counts\.csv"):
+        again(10)
+    assert contents(out) == earlier
+    (tmp_path / "frames/0002.jpg").write_text("spoilt")
+    with pytest.raises(UnreadableFrame, match="no frame can be counted"):
+        again(10**7, frames=(2, 2), video=True)
+    assert contents(out) == earlier
+
+    header, first, *_ = earlier["counts.csv"].splitlines(keepends=True)
+    with pytest.raises(OSError, match=r"cannot write .*counts\.csv"):
+        again(len(header + first) + 3)
+    assert (out / "counts.csv").read_bytes() == header + first
+    (aside,) = out.glob("earlier_*")
+    assert (contents(aside), f"kept in {aside}" in caplog.text) == (earlier, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "room", "rows"), [("csv", 40, 1), ("png", 5000, 3), ("mp4", 5000, 3)]
+)
+def test_a_full_disk_is_reported_and_the_rows_are_kept(tmp_path, model, request, name, room, rows):
+    if name == "mp4":
+        request.getfixturevalue("no_pictures")
+    site, out = write_scene(tmp_path), tmp_path / "out"
+    with disk_that_fills() as limit:
+        limit(room)
+        with pytest.raises(OSError, match=rf"cannot write .*counts\.{name}: "):
+            count_footage(site, out, model=model, video=name == "mp4")
+    assert [row["cameras"] for row in table(out)] == ["1"] * rows
+    assert set(contents(out)) <= {"counts.csv", "counts.mp4"}
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_the_others_go_on_when_a_camera_ends_early(tmp_path, model, capsys):
+    for name, length in ("a", 3), ("b", 7):
+        write_video(tmp_path / f"{name}.mp4", length)
+    second = {"frames": "b.mp4", "calibration": calibration((20, 0, 8))}
+    site = write_scene(tmp_path, {"frames": "a.mp4"}, second)
+    rows = count(site, tmp_path / "out", model)
+    assert [row["cameras"] for row in rows] == ["2"] * 3 + ["1"] * 4
+    alone = CrowdCounter.for_scene(site, model=model)([None, *frames_of(open_scenes(site)[0], 5)])
+    assert float(rows[5]["count"]) == pytest.approx(alone.count, rel=1e-3)
+    assert "Camera a is left out of 4 frames" in capsys.readouterr().out
+
+
+@pytest.mark.usefixtures("no_pictures")
+def test_cameras_that_are_calibrated_anew_keep_their_picture_size(tmp_path, model, monkeypatch):
+    scene = small_site(cameras=(1, 1), frames=3)
+    scene = dataclasses.replace(scene, cameras=scene.cameras.resize((500, 830)))
+    first = scene.cameras[0]
+    cameras = (
+        first,
+        first.crop((200, 332), (100, 166)).resize((500, 830)),
+        first.nudge([3, 0, 0], [0] * 3),
+    )
+    monkeypatch.setattr(scene.source, "camera", lambda frame, view: cameras[frame])
+    count_footage(scene, tmp_path, model=model)
+    (size,) = CrowdCounter.for_scene(scene, model=model).sizes
+    assert CrowdCounter(cameras[1], scene.area, model=model).sizes != [size]
+    zoomed = CrowdCounter(cameras[1], scene.area, model=model, size=size)
+    expected = zoomed([scene.source.image(1, 0, size)]).count
+    _, second, blind = (row["count"] for row in table(tmp_path))
+    assert (float(second), blind) == (pytest.approx(expected, rel=1e-3), "")
 
 
 def test_rows_are_flushed_while_reading_runs_ahead(tmp_path, model, monkeypatch):

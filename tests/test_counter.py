@@ -100,6 +100,16 @@ def test_it_agrees_with_evaluation_under_masks(monkeypatch):
     assert_close(counter(FRAMES).density / 4, predict(counter.model, batch)[0, 0])
 
 
+def test_only_ground_that_the_labelling_camera_sees_is_counted():
+    wide = dataclasses.replace(SITE, area=Area(-20, -20, 20, 20))
+    part = dataclasses.replace(wide, labelled_by=SITE.cameras[0])
+    counter, everything = make(part), make(wide)(FRAMES).seen
+    expected = everything & part.counts_at(part.area, counter.grid.points())
+    assert 0 < expected.sum() < everything.sum()
+    for own in counter, counter.with_cameras(SITE.cameras):
+        assert torch.equal(own(FRAMES).seen, expected)
+
+
 def test_ties_of_a_regular_rig_do_not_depend_on_the_tiles():
     poses = [
         calibration((x, y, 8), (x, 0, 0)) for x in (-9.3, -3.1, 3.1, 9.3) for y in (-16.7, 16.7)

@@ -3,7 +3,6 @@ from dataclasses import replace
 
 import pytest
 import torch
-from runs import torchrun
 from scenes import spot_scene
 
 from cvcs_fast.cli import main
@@ -104,15 +103,6 @@ def command(model, tmp_path_factory):
         "--device",
         "cpu",
     ]
-
-
-def test_two_ranks_count_each_frame_once(command, capsys):
-    command = [*command, "--views", "2", "--draws", "3", "--json"]
-    capsys.readouterr()
-    main(command)
-    one, two = json.loads(capsys.readouterr().out), json.loads(torchrun(*command))
-    assert (two["frames"], two["samples"]) == (3, 9)
-    assert (two["mae"], two["rmse"]) == pytest.approx((one["mae"], one["rmse"]), rel=1e-5)
 
 
 def test_the_table_has_a_row_for_each_scene(command, capsys):

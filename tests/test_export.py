@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from counters import COMPACT, frames_of, small_model, small_site
+from runs import disk_that_fills
 from sites import write_scene
 
 import cvcs_fast as cf
@@ -73,6 +74,12 @@ def test_the_command(tmp_path, capsys):
     with pytest.raises(SystemExit):
         main(command)
     assert (file.read_text(), "--overwrite" in capsys.readouterr().err) == ("earlier", True)
+    with disk_that_fills() as limit:
+        limit(20_000)
+        with pytest.raises(SystemExit, match="1"):
+            main([*command, "--overwrite"])
+    assert f"cannot write {file}: File too large" in capsys.readouterr().err
+    assert (file.read_text(), list(tmp_path.glob("*.part"))) == ("earlier", [])
     main([*command, "--overwrite"])
     counter = CrowdCounter.for_scene(site, model=model, device="cpu")
     assert_agrees(file, counter, frames_of(open_scenes(site)[0], 1))

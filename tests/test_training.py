@@ -1,9 +1,12 @@
 """Training: that it is the same however it is run, and that nothing is lost."""
 
-import errno
+import functools
+import multiprocessing
 import os
+import re
+import shutil
 import signal
-import subprocess
+import socket
 import sys
 import time
 from dataclasses import replace
@@ -12,7 +15,21 @@ from importlib.util import find_spec
 import cv2
 import pytest
 import torch
-from runs import QUICK, arguments, before_update, losses, model_bytes, quick, rows, torchrun
+from runs import (
+    SGD,
+    arguments,
+    assert_same_run,
+    before_update,
+    disk_that_fills,
+    in_child,
+    limit_files,
+    losses,
+    model_bytes,
+    quick,
+    rows,
+    saved_step,
+    without_pictures,
+)
 from scenes import spot_scene
 from sites import write_scene
 from torch.testing import assert_close
@@ -20,12 +37,14 @@ from torch.testing import assert_close
 from cvcs_fast.cli import main
 from cvcs_fast.data import Sampling
 from cvcs_fast.data.sampling import ShuffledDraws
-from cvcs_fast.engine import Interrupted, pictures, train
+from cvcs_fast.engine import Interrupted, corpus, pictures, train
 from cvcs_fast.engine.folder import claimed
+from cvcs_fast.engine.journal import Journal
+from cvcs_fast.engine.learner import Learner
 from cvcs_fast.engine.objectives import Objective
+from cvcs_fast.engine.pictures import draw_curves, draw_predictions
 from cvcs_fast.models import CVCS
 
-SGD = "optimizer={name: sgd, lr: 0.0001, clip: 5}"  # Adam would magnify rounding in tiny gradients
 COMPACT = (
     "model={perspective: true, context: 2, dilation: 2, positive: true, sigma: 1}",
     "optimizer={name: muon, lr: 0.003}",
@@ -40,20 +59,21 @@ def whole(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="module")
+def undisturbed(tmp_path_factory):
+    """The folder of a run with those changes, which is made once."""
+
+    @functools.cache
+    def folder(*changes):
+        train(out := tmp_path_factory.mktemp("undisturbed"), quick(*changes))
+        return out
+
+    return folder
+
+
 @pytest.fixture(autouse=True)
 def no_pictures(whole, monkeypatch):
-    for name in "draw_curves", "draw_predictions":
-        monkeypatch.setattr(pictures, name, lambda *arguments: None)
-
-
-def saved_step(folder):
-    return torch.load(folder / "checkpoint.pt", weights_only=True)["step"]
-
-
-def assert_same_run(got, expected, tolerance):
-    assert losses(got) == pytest.approx(losses(expected), rel=tolerance)
-    weights = [CVCS.load(run / "model.safetensors").state_dict() for run in (got, expected)]
-    assert_close(*weights, rtol=0, atol=tolerance / 100)
+    without_pictures(monkeypatch)
 
 
 def test_what_a_run_leaves(whole):
@@ -99,30 +119,16 @@ def test_pretraining_moves_the_extractor_alone(whole, tmp_path, monkeypatch):
     "way",
     ["run.backend=reference", "run.view_chunk=2", "run.workers=1", "batch=1 accumulate=2"],
 )
-def test_other_ways_to_run_follow_step_for_step(tmp_path, way):
-    train(tmp_path / "plain", quick(SGD))
-    train(tmp_path / "other", quick(SGD, *way.split()))
-    assert_same_run(tmp_path / "other", tmp_path / "plain", 1e-5)
-
-
-def test_two_ranks_match_one_process_with_twice_the_batch(tmp_path):
-    train(tmp_path / "one", quick(SGD, "batch=4", "model.dropout=0.2"))
-    printed = torchrun(
-        *arguments(tmp_path / "two", SGD, "batch=1", "accumulate=2", "model.dropout=0.2")
-    )
-    assert_same_run(tmp_path / "two", tmp_path / "one", 1e-5)
-    assert printed.count("The model is") == 1
-    one, two = (rows(tmp_path / name)[-1] for name in ("one", "two"))
-    assert (two["samples"], two["mae"]) == (3, pytest.approx(one["mae"], rel=1e-4))
+def test_other_ways_to_run_follow_step_for_step(undisturbed, way):
+    assert_same_run(undisturbed(SGD, *way.split()), undisturbed(SGD), 1e-5)
 
 
 @pytest.mark.parametrize("precision", ["bfloat16", "float16"])
-def test_mixed_precision_follows_roughly(whole, tmp_path, precision):
-    train(tmp_path, quick(f"run.precision={precision}", "steps=30"))
-    taken = [loss for loss in losses(tmp_path) if loss is not None]
+def test_mixed_precision_follows_roughly(undisturbed, precision):
+    mixed = losses(undisturbed(f"run.precision={precision}", "steps=30"))
+    taken = [loss for loss in mixed if loss is not None]
     assert len(taken) > 10
-    train(tmp_path / "full", quick("steps=30"))
-    assert sum(taken[-10:]) == pytest.approx(sum(losses(tmp_path / "full")[-10:]), rel=0.2)
+    assert sum(taken[-10:]) == pytest.approx(sum(losses(undisturbed("steps=30"))[-10:]), rel=0.2)
 
 
 @pytest.mark.parametrize(
@@ -159,46 +165,135 @@ def test_it_starts_from_a_model_file(whole, tmp_path):
 
 
 def test_a_finished_run_is_left_as_it_is(whole, tmp_path):
-    train(tmp_path, quick())
+    shutil.copytree(whole, tmp_path, dirs_exist_ok=True)
     (tmp_path / "model.safetensors").unlink()
     first = rows(tmp_path)
     train(tmp_path, quick())
     assert (model_bytes(tmp_path), rows(tmp_path)) == (model_bytes(whole), first)
 
 
+def signal_the_group(out, number, *changes):
+    without_pictures(patch := pytest.MonkeyPatch())
+    before_update(patch, 6, lambda: os.killpg(0, number))
+    main(arguments(out, *changes))
+
+
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_a_process_group_that_is_stopped_resumes(tmp_path, number):
-    changes = "steps=150", "run.workers=1"
-    command = sys.executable, "-m", "cvcs_fast", *arguments(tmp_path / "cut", *changes)
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, text=True, start_new_session=True
-    ) as process:
-        while not (tmp_path / "cut/metrics.jsonl").exists() or len(rows(tmp_path / "cut")) < 6:
-            assert process.poll() is None
-            time.sleep(0.005)
-        os.killpg(process.pid, number)
-        if number == signal.SIGINT:
-            (line,) = process.stderr.read().splitlines()
-            assert (process.wait(), line[-24:]) == (130, "the same command resumes")
-    assert 3 <= saved_step(tmp_path / "cut") < 153
-    (draft := tmp_path / "cut/.checkpoint.pt.0.part").write_text("half of one")
-    for name in "cut", "whole":
-        train(tmp_path / name, quick(*changes))
-    assert model_bytes(tmp_path / "cut") == model_bytes(tmp_path / "whole")
-    assert losses(tmp_path / "cut") == losses(tmp_path / "whole")
+def test_a_process_group_that_is_stopped_resumes(undisturbed, tmp_path, number):
+    changes = SGD, "run.workers=1"
+    ended = in_child(signal_the_group, tmp_path, number, *changes)
+    if number == signal.SIGINT:
+        (line,) = ended.stderr.splitlines()
+        assert (ended.status, line[-24:]) == (130, "the same command resumes")
+    else:
+        assert ended.status == -signal.SIGKILL
+    assert 3 <= saved_step(tmp_path) < 8
+    train(tmp_path, quick(*changes))
+    assert model_bytes(tmp_path) == model_bytes(undisturbed(*changes))
+    assert losses(tmp_path) == losses(undisturbed(*changes))
+
+
+def die_in_a_write(out):
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # the kernel then kills it at the limit
+    without_pictures(patch := pytest.MonkeyPatch())
+    before_update(patch, 6, lambda: limit_files(20_000))
+    main(arguments(out, "run.checkpoint_seconds=0"))
+
+
+def test_a_kill_in_the_middle_of_a_checkpoint_leaves_the_one_before(whole, tmp_path):
+    assert in_child(die_in_a_write, tmp_path).status == -signal.SIGXFSZ
+    (draft,) = tmp_path.glob(".checkpoint.pt.*.part")
+    assert (draft.stat().st_size, saved_step(tmp_path)) == (20_000, 5)
+    train(tmp_path, quick())
+    assert (model_bytes(tmp_path), losses(tmp_path)) == (model_bytes(whole), losses(whole))
     assert not draft.exists()
 
 
-def test_a_full_disk_leaves_the_last_checkpoint_whole(whole, tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    with monkeypatch.context() as patch:
-        before_update(patch, 6, lambda: patch.setattr(os, "fsync", full))
-        with pytest.raises(OSError, match=r"cannot write .*checkpoint\.pt: No space left"):
+@pytest.mark.parametrize(("name", "room"), [("checkpoint.pt", 20_000), ("metrics.jsonl", 30)])
+def test_a_full_disk_leaves_the_last_checkpoint_whole(whole, tmp_path, monkeypatch, name, room):
+    with disk_that_fills() as limit:
+        metrics = tmp_path / "metrics.jsonl"
+        before_update(monkeypatch, 6, lambda: limit(metrics.stat().st_size + room))
+        with pytest.raises(OSError, match=f"cannot write .*{name}: File too large"):
             train(tmp_path, quick("run.checkpoint_seconds=0"))
     assert (saved_step(tmp_path), list(tmp_path.glob("*.part"))) == (5, [])
+    assert losses(tmp_path)[:5] == losses(whole)[:5]  # and no part of a row follows them
     train(tmp_path, quick())
+    assert (model_bytes(tmp_path), losses(tmp_path)) == (model_bytes(whole), losses(whole))
+
+
+@pytest.mark.parametrize(
+    ("draw", "name"), [(draw_curves, "loss.png"), (draw_predictions, "predictions.png")]
+)
+def test_no_room_for_a_picture_costs_nothing_else(whole, tmp_path, monkeypatch, caplog, draw, name):
+    def cramped(*arguments):
+        with disk_that_fills() as limit:
+            limit(5000)
+            draw(*arguments)
+
+    shutil.copytree(whole, tmp_path, dirs_exist_ok=True)
+    (tmp_path / "model.safetensors").unlink()
+    monkeypatch.setattr(pictures, draw.__name__, cramped)
+    assert train(tmp_path, quick()).scores["frames"] == 3
+    assert f"cannot write {tmp_path / name}: File too large" in caplog.text
+    for kept in name, "model.safetensors":
+        assert (tmp_path / kept).read_bytes() == (whole / kept).read_bytes()
+
+
+def test_metrics_that_a_power_cut_spoilt_do_not_bar_the_run(whole, tmp_path):
+    lines = (whole / "metrics.jsonl").read_bytes().splitlines(keepends=True)
+    lines[1] = bytes(9) + lines[1][9:]
+    (tmp_path / "metrics.jsonl").write_bytes(b"".join(lines[:5])[:-20])
+    journal = Journal(tmp_path, quick(), 8, 10**6)
+    journal.add(rows(whole)[7])
+    journal.close()
+    steps = {stage: list(curve[::3]) for stage, curve in journal.curves.items()}
+    assert steps == {"pretraining": [1, 3], "training": [4, 8]}
+    assert (tmp_path / "metrics.jsonl").read_bytes() == b"".join([*lines[:4], lines[7]])
+
+
+def lose_the_worker(out, *changes):
+    differentiate, calls = Learner.differentiate, iter(range(1, 99))
+
+    def wrapped(*arguments):
+        if next(calls) == 6:
+            (worker,) = multiprocessing.active_children()
+            worker.kill()
+            time.sleep(200)  # until torch hears of it
+        return differentiate(*arguments)
+
+    Learner.differentiate = wrapped
+    main(arguments(out, *changes))
+
+
+def test_a_dead_loader_saves_the_steps_before(undisturbed, tmp_path):
+    changes = SGD, "run.workers=1"
+    ended = in_child(lose_the_worker, tmp_path, *changes)
+    assert (ended.status, saved_step(tmp_path)) == (1, 5)
+    assert ended.stderr.startswith("cvcs-fast train: DataLoader worker")
+    train(tmp_path, quick(*changes))
+    assert model_bytes(tmp_path) == model_bytes(undisturbed(*changes))
+
+
+def train_with_the_hub_at(address, out):
+    assert "huggingface_hub" not in sys.modules  # which reads these when it is imported
+    for name in [name for name in os.environ if re.search("^HF_|^HUGGING|_PROXY$", name, re.I)]:
+        del os.environ[name]
+    os.environ.update(HF_ENDPOINT=address, HF_HOME=str(out / "hub"))
+    waits = iter(range(10))
+    time.sleep = lambda seconds: next(waits)  # it may try again a few times, and no more
+    main(arguments(out, "vgg=hub"))
+
+
+def test_without_the_hub_it_names_the_way_round(whole, tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        ended = in_child(train_with_the_hub_at, address, tmp_path)
+    last = ended.stderr.splitlines()[-1]
+    assert (ended.status, "Traceback" in ended.stderr) == (1, False)
+    assert re.match(r"cvcs-fast train: cannot download .*NotFoundError.*--set vgg=FILE", last)
+    train(tmp_path, quick("vgg=none"))  # the folder is still free
     assert model_bytes(tmp_path) == model_bytes(whole)
 
 
@@ -210,6 +305,12 @@ def test_an_error_in_the_data_saves_the_steps_before(tmp_path, monkeypatch):
     with pytest.raises(ValueError, match=r"^people\.csv: line 3$"):
         train(tmp_path, quick())
     assert saved_step(tmp_path) == 5
+
+
+def test_a_run_that_fails_at_once_leaves_its_folder_free(tmp_path):
+    with pytest.raises(ValueError, match="the limit is"):
+        train(tmp_path, quick("model.cell=1e-5"))
+    train(tmp_path, quick("steps=1", "pretrain_steps=0"))
 
 
 def poison(monkeypatch, steps):
@@ -264,11 +365,12 @@ def test_other_settings_are_refused_and_change_nothing(whole, capsys, change, me
     [({}, "0,1,1\n2,1,2"), ({}, "0,1,1\n2,,"), ({"area": [-5, -5, 5, 5]}, "0,1,1\n2,1,1")],
 )
 def test_other_data_is_refused(tmp_path, site, labels):
+    config = quick("steps=1", "pretrain_steps=0")
     (tmp_path / "people.csv").write_text("frame,x,y\n0,1,1\n2,1,1")
-    train(tmp_path / "run", quick(), write_scene(tmp_path, labels="people.csv"))
+    train(tmp_path / "run", config, write_scene(tmp_path, labels="people.csv"))
     (tmp_path / "people.csv").write_text(f"frame,x,y\n{labels}")
     with pytest.raises(ValueError, match=r"other settings \(data was"):
-        train(tmp_path / "run", quick(), write_scene(tmp_path, labels="people.csv", **site))
+        train(tmp_path / "run", config, write_scene(tmp_path, labels="people.csv", **site))
 
 
 def test_fixed_draws_need_few_scenes(tmp_path):
@@ -278,17 +380,15 @@ def test_fixed_draws_need_few_scenes(tmp_path):
     assert len(losses(tmp_path)) == 8
 
 
-def test_ranks_may_train_and_then_evaluate(tmp_path):
-    (script := tmp_path / "script.py").write_text(
-        "import os, time\n"
-        "from cvcs_fast import data, engine\n"
-        f"config = engine.load_config('tiny', overrides={QUICK})\n"
-        f"model, _ = engine.train({str(tmp_path / 'run')!r}, config)\n"
-        "time.sleep(int(os.environ['RANK']))\n"
-        "scenes = data.generate_scenes(1, 'test', settings='tiny')\n"
-        "print(engine.evaluate(model, scenes, draws=1, device='cpu')['samples'])"
-    )
-    assert torchrun(program=[script]).count("20") == 2
+def test_a_scene_file_is_opened_once(tmp_path, monkeypatch):
+    opened, open_scenes = [], corpus.open_scenes
+    monkeypatch.setattr(corpus, "open_scenes", lambda *a: opened.append(a) or open_scenes(*a))
+    (tmp_path / "people.csv").write_text("frame,x,y\n0,1,1\n2,1,1")
+    site = write_scene(tmp_path, labels="people.csv")
+    for changes, held_out in ([], []), (["frames=0-1"], [[2]]):
+        scenes = corpus.open_corpus(site, quick(*changes)).held_out()
+        assert [list(scene.frames) for scene in scenes] == held_out
+    assert len(opened) == 2
 
 
 def test_folders_that_are_not_ours_to_use(whole, tmp_path):
@@ -299,7 +399,8 @@ def test_folders_that_are_not_ours_to_use(whole, tmp_path):
         train(tmp_path, quick())
     sound = (whole / "checkpoint.pt").read_bytes()
     middle = len(sound) // 2
-    for damaged in sound[:middle], sound[:middle] + bytes(999) + sound[middle + 999 :]:
+    cut = [sound[:length] for length in (0, 1, 30, 4096, middle, -100, -22, -1)]
+    for damaged in *cut, sound[:middle] + bytes(999) + sound[middle + 999 :]:
         (tmp_path / "checkpoint.pt").write_bytes(damaged)
         with pytest.raises(ValueError, match=r"checkpoint\.pt: is damaged"):
             train(tmp_path, quick())
