@@ -14,6 +14,7 @@ cd "$copy"
 export CVCS_FAST_CUDA=OFF
 CXXFLAGS="-g1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all" \
   python3 setup.py --quiet build_ext --inplace
+grep -q __asan_report cvcs_fast/_C*.so
 
 # Python leaks on purpose, and exceptions need libstdc++ to be there when the sanitizer starts.
 export ASAN_OPTIONS=detect_leaks=0 PYTHONPATH=$copy CVCS_FAST_SEEDS=${CVCS_FAST_SEEDS:-1000}

@@ -87,3 +87,19 @@ def test_mistakes_name_the_key(override, message):
     with pytest.raises(ValueError, match=message) as raised:
         load_config(overrides=[override])
     assert "\n" not in str(raised.value)
+
+
+def test_a_blank_keeps_the_presets_value_unless_none_is_a_value(tmp_path):
+    (file := tmp_path / "run.yaml").write_text("optimizer:\n  warmup:\n  extractor_lr:\n")
+    optimizer = load_config("default", file).optimizer
+    assert (optimizer.warmup, optimizer.extractor_lr) == (100, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("preset: tini", "run.yaml: preset must be"), ("model: {heights: [0, 0,9]}", "decimal mark")],
+)
+def test_slips_are_named(tmp_path, text, message):
+    (file := tmp_path / "run.yaml").write_text(text)
+    with pytest.raises(ValueError, match=message):
+        load_config(None, file)

@@ -1,6 +1,7 @@
 """The settings of training and adaptation: a preset, then a YAML file, then overrides."""
 
 import dataclasses
+import math
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,12 +10,16 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field, field_validator, model_validator
 
 from ..data import Augmentation, Sampling, synth
+from ..data.area import MAX_CELLS
 from ..data.augmentation import NO_AUGMENTATION
-from ..data.sections import Section, parse_yaml, validated
+from ..data.sections import MAX_YAML_BYTES, Section, parse_yaml, validated
 from ..models import ModelConfig
 from ..models.config import SMALLEST_SIDE
 from ..ops.problem import MAX_VIEWS, check_choice
+from ..runtime.errors import blaming
 from ..runtime.files import File
+from ..runtime.limits import MOST_DRAWS, require_few_pixels
+from .sampling import sampling_for
 
 PRESETS = {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 _ADAPTATION = PRESETS.pop("adapt")
@@ -99,19 +104,24 @@ class LoopConfig(Section):
     @model_validator(mode="after")
     def _can_be_sampled(self) -> "LoopConfig":
         self.sampling(ModelConfig())
+        if (cells := self.patches * math.prod(self.patch_shape)) > MAX_CELLS:
+            raise ValueError(
+                f"patches of patch_shape must hold at most {MAX_CELLS:,} cells, got {cells:,}"
+            )
         return self
 
     def as_fields(self) -> dict[str, Any]:
         """Every setting, as a YAML file would give it."""
         return self.model_dump(mode="json", exclude={"generator": {"size"}})
 
+    def samples_per_step(self, processes: int) -> int:
+        return self.batch * self.accumulate * processes
+
     def sampling(self, model: ModelConfig, size: tuple[int, int] | None = None) -> Sampling:
-        return Sampling(
+        return sampling_for(
+            model,
+            size or model.image_size,
             views=self.views,
-            size=size or model.image_size,
-            cell=model.cell,
-            heights=model.heights,
-            sigma=model.sigma,
             patches=self.patches,
             patch_shape=self.patch_shape,
             merge_patches=self.merge_patches,
@@ -123,8 +133,14 @@ class TrainConfig(LoopConfig):
     model: ModelConfig
     vgg: str  # "hub", "none" or a file
     init: str | None = None  # "bundled" or a model file to start from, instead of VGG-16
-    draws: Count = 0  # fixed draws of each frame; 0 draws afresh every time
+    draws: Annotated[int, Field(ge=0, le=MOST_DRAWS)] = 0  # of each frame; 0 draws afresh each time
     pretrain_steps: Count
+
+    @field_validator("model")
+    @classmethod
+    def _has_few_pixels(cls, model: ModelConfig) -> ModelConfig:
+        require_few_pixels(model.image_size)
+        return model
 
     @model_validator(mode="after")
     def _vgg_fits(self) -> "TrainConfig":
@@ -144,12 +160,26 @@ class AdaptConfig(LoopConfig):
 Config = TypeVar("Config", bound=LoopConfig)
 
 
+_NULLABLE = {
+    name
+    for section in (TrainConfig, OptimizerConfig, RunConfig)
+    for name, field in section.model_fields.items()
+    if field.default is None
+}
+
+
 def _merged(base: Any, changes: Any) -> Any:
-    if isinstance(base, Mapping) and changes is None:  # a section with its lines commented out
-        return base
     if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
         return changes
-    return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}
+    return {
+        **base,
+        **{
+            key: _merged(base.get(key), value)
+            for key, value in changes.items()
+            # A key that is left blank, or a section with its lines commented out, changes nothing.
+            if value is not None or key not in base or key in _NULLABLE
+        },
+    }
 
 
 def _nested(override: str) -> dict[str, Any]:
@@ -176,7 +206,8 @@ def load_config(
     """
     own = _read(file)
     named = own.pop("preset", None)
-    check_choice("preset", preset := preset or named or "default", tuple(PRESETS))
+    name = f"{file}: preset" if named and not preset else "preset"
+    check_choice(name, preset := preset or named or "default", tuple(PRESETS))
     return _layered(TrainConfig, PRESETS[preset], file, own, [*map(_nested, overrides), changes])
 
 
@@ -190,12 +221,12 @@ def load_adapt_config(
 
 
 def _read(file: File | None) -> dict[str, Any]:
-    try:
-        own = {} if file is None else parse_yaml(Path(file).read_bytes())
+    if file is None:
+        return {}
+    with blaming(file), open(file, "rb") as stream:
+        own = parse_yaml(stream.read(MAX_YAML_BYTES + 1))
         if not isinstance(own, dict):
             raise ValueError("is empty" if own is None else "must be `key: value` pairs")
-    except ValueError as error:
-        raise ValueError(f"{file}: {error}") from error
     return own
 
 

@@ -51,6 +51,8 @@ class ModelConfig:
         heights, size = tuple(map(float, self.heights)), as_size("image_size", self.image_size)
         if len(heights) > 16 or not all(abs(height) <= 10 for height in heights):
             raise ValueError(f"heights must be at most 16 numbers within ±10 m, got {heights}")
+        if len(set(heights)) < len(heights):
+            raise ValueError(f"heights must differ (is a comma a decimal mark?), got {heights}")
         if min(size) < SMALLEST_SIDE:
             raise ValueError(f"image_size must have sides of {SMALLEST_SIDE} or more, got {size}")
         object.__setattr__(self, "heights", heights)
