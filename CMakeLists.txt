@@ -46,8 +46,10 @@ function(add_cpu_kernels isa)
   target_compile_definitions(cpu_${isa} PRIVATE CVCS_ISA=${isa})
   target_compile_options(cpu_${isa} PRIVATE -O2 -fopenmp-simd -ffp-contract=off
                                             -fno-math-errno -fno-trapping-math ${ARGN})
-  # GCC would turn a loop's clamps into branches, and then fail to vectorise it.
-  target_compile_options(cpu_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps>)
+  # Or loops over cells would not vectorise: GCC turns their clamps into branches, and Clang leaves
+  # calls in them.
+  target_compile_options(cpu_${isa} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-thread-jumps>
+    "$<$<CXX_COMPILER_ID:Clang,AppleClang>:SHELL:-mllvm -inline-threshold=1500>")
   target_link_libraries(_C PRIVATE cpu_${isa})
 endfunction()
 

@@ -45,7 +45,7 @@ CVCS_KERNEL_INLINE Placed<Real> place(const Sampling sampling, Real coordinate, 
     pixel = lesser(out, back) + low;
   }
   if (sampling.padding != Padding::Zeros) {
-    slope = (pixel > 0) & (pixel < last) ? slope : 0;
+    slope = ((pixel > 0) & (pixel < last)) ? slope : 0;
     pixel = lesser(greater(Real(0), pixel), last);  // NaN becomes 0
   }
   if (sampling.nearest) return {rint(pixel), 0};

@@ -40,7 +40,10 @@ SETTINGS = {
     "run.test_frames=1000000000": "test_frames must be at most",
 }
 CONFIGS = {
-    "wide": ({"width": 8, "extractor_width": 8, "heights": [1] * 16}, "weights do not fit"),
+    "wide": (
+        {"width": 8, "extractor_width": 8, "heights": list(range(-8, 8))},
+        "weights do not fit",
+    ),
     "wider": ({"width": 1e9}, "width must be"),
     "sharp": ({"image_size": [100000, 100000]}, "size must be at most"),
     "fine": ({"cell": 1e-5}, "the limit is"),

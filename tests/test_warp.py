@@ -244,3 +244,12 @@ def test_several_planes_equal_a_call_for_each(backend, layout):
     assert got["out"].stride() == layout(got["out"]).stride()
     moved = {name: leaf.to(backend.device) for name, leaf in leaves.items()}
     assert_close(ours(**moved).cpu(), got["out"])
+
+
+def test_one_rig_serves_a_whole_batch():
+    src, M = normal(3, 2, 4, 5, 6), homographies((1, 2), (5, 6), (7, 8))
+    shared = differentiate(lambda src, M: cf.warp_reduce(src, M, (7, 8)), src=src, M=M)
+    repeated = differentiate(
+        lambda src, M: cf.warp_reduce(src, M.repeat(3, 1, 1, 1), (7, 8)), src=src, M=M
+    )
+    assert_all_close(shared, repeated)

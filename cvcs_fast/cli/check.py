@@ -39,6 +39,7 @@ def run(options: argparse.Namespace) -> None:
     print(f"\nGround seen by no camera: {none:.0%}; by one: {one:.0%}; by more: {sum(more):.0%}")
     if report.people is not None:
         print(f"People counted in frame {report.frame}: {report.people}")
-    print(f"Pictures of frame {report.frame} are in {options.out}")
+    print(f"Pictures of frame {report.frame} are in {options.out}.")
+    print("Look at them: a wrong or swapped calibration may show in no figure above.")
     if len(scenes) > 1:
         print(f"Pick a scene with --scene: {', '.join(scene.name for scene in scenes)}")

@@ -31,7 +31,7 @@ def add_run(parser: argparse.ArgumentParser, frames: str, example: str) -> None:
     add = parser.add_argument
     add("--out", required=True, type=Path, metavar="DIR", help="gets model.safetensors")
     add("--config", type=Path, metavar="FILE", help="YAML that changes the settings")
-    add("--steps", type=int, metavar="N", help="of the whole model")
+    add("--steps", type=int, metavar="N", help="of the whole model, after any pretrain_steps")
     add("--seed", type=int, metavar="N")
     add("--frames", metavar="A-B", help=frames)
     add(

@@ -44,7 +44,7 @@ def open_scenes(data: File, split: Split = None) -> list[Scene]:
     known = ", ".join(reader.NAME for reader in READERS)
     raise ValueError(
         f"{path}: holds no scene.yaml, and is not the root folder of a known dataset ({known}); "
-        "for your own cameras, pass a scene file"
+        "pass the folder above its splits or, for your own cameras, a scene file"
     )
 
 

@@ -83,7 +83,8 @@ def face_area(camera: Cameras, area: Area, sign_stated: bool) -> Cameras:
     if not seeing:
         x, y, z = camera.centers.tolist()
         behind = len(signs) == 1 and _sees(camera, area, -signs[0])
-        cause = "it faces away, unless depth_sign says otherwise" if behind else _UNITS
+        unclear = f"{_UNITS} Do R and t map the world to the camera?"
+        cause = "it faces away, unless depth_sign says otherwise" if behind else unclear
         raise ValueError(f"sees none of the area from ({x:.1f}, {y:.1f}, {z:.1f}) m; {cause}")
     return reorient(camera, depth_sign=seeing[0])
 

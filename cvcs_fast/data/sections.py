@@ -118,7 +118,9 @@ def parse_yaml(text: str | bytes) -> Any:
         cause = ", ".join(filter(None, [error.context, error.problem]))
         raise ValueError(f"line {line}: {cause}") from error
     except yaml.YAMLError as error:
-        raise ValueError("must be YAML, saved as UTF-8 text") from error
+        raise ValueError(
+            "must be YAML, saved as UTF-8 text; a video or picture is named in a scene file"
+        ) from error
 
 
 def validated(model: type[Model], fields: Any) -> Model:

@@ -86,6 +86,9 @@ class _Run:
                 )
         elif world.leads:  # the others get the weights when a stage starts
             job.start(self.model)
+            if self.whole_from:
+                steps = f"{self.whole_from:,}", f"{job.stages[-1].steps:,}"
+                logger.info("%s steps of pretraining (pretrain_steps), then %s of training", *steps)
         self.model.to(world.device)
         self.average.to(world.device)
         if config.run.compile:

@@ -136,7 +136,11 @@ def _opencv_entries(file: File) -> Iterator[tuple[str, Any]]:
 
 def _take(entries: dict[str, Any], quantity: str, *counts: int) -> np.ndarray:
     if quantity not in entries:
-        raise ValueError(f"found no {quantity} (under any of {', '.join(_NAMES[quantity])})")
+        pose = "; each camera needs its pose over one shared ground, as from cv2.solvePnP"
+        advice = pose * (quantity in ("rotation", "translation"))
+        raise ValueError(
+            f"found no {quantity} (under any of {', '.join(_NAMES[quantity])}){advice}"
+        )
     if len(entries[quantity]) not in counts:
         expected = " or ".join(map(str, counts))
         raise ValueError(f"{quantity} must hold {expected} numbers, got {len(entries[quantity])}")

@@ -22,7 +22,9 @@ def reading(*files: File) -> Iterator[None]:
         try:
             yield
         except UnicodeDecodeError as error:
-            raise ValueError(f"must be saved as UTF-8 text ({error})") from error
+            raise ValueError(
+                f"must be saved as UTF-8 text, in XML, YAML or JSON ({error})"
+            ) from error
 
 
 def metres_per(units: str) -> float:

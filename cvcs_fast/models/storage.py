@@ -37,7 +37,8 @@ def read_model(path: Path) -> tuple[ModelConfig, dict[str, Tensor]]:
     from safetensors import SafetensorError, safe_open
 
     if not path.is_file():
-        raise FileNotFoundError(f"{path}: no such model file")
+        advice = "; name the model.safetensors in it" * path.is_dir()
+        raise FileNotFoundError(f"{path}: no such model file{advice}")
     try:
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {})[_KEY])

@@ -116,7 +116,7 @@ def warp_reduce(
 
     Args:
         src: [B, V, C, H, W].
-        M: [B, V, 3, 3], or [B, P, V, 3, 3] to warp onto several planes.
+        M: [B, V, 3, 3], or [B, P, V, 3, 3] to warp onto several planes. B may be 1, for one rig.
         dsize: (h, w).
         reduce: "max", "sum" or "mean".
         weights: [B, (P,) V, h, w].
@@ -133,6 +133,8 @@ def warp_reduce(
     check_maps("src", src, "BVCHW")
     if weights is not None and not (weights.is_floating_point() or weights.is_complex()):
         weights = weights.float()  # a mask
+    if M.ndim > 3 and M.shape[0] == 1:
+        M = M.expand(src.shape[0], *M.shape[1:])
     height, width = as_size("dsize", dsize)
     problem = Problem(
         src,
