@@ -16,7 +16,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 import cvcs_fast as cf
-from cvcs_fast.bench.measure import median_ms
+from cvcs_fast.bench.measure import in_turns
 from cvcs_fast.data import open_scenes
 from cvcs_fast.data.area import HEAD_HEIGHT
 
@@ -66,10 +66,8 @@ def compare(features: Tensor, scores: Tensor, cameras: cf.Cameras, grid: cf.Grou
         print(f"{name}: relative difference from the reference {mean:.1e} (worst {worst:.1e})")
 
     for name, backward in ("forward", False), ("forward + backward", True):
-        ours, reference = (
-            median_ms(partial(step, backend, torch.float32, backward), features.device)
-            for backend in ("auto", "reference")
-        )
+        runs = [partial(step, way, torch.float32, backward) for way in ("auto", "reference")]
+        ours, reference = in_turns(runs, features.device, seconds=1)
         print(
             f"{name}: {ours:.2f} ms, reference {reference:.2f} ms, speed-up {reference / ours:.1f}x"
         )

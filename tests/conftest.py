@@ -1,3 +1,4 @@
+import gc
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -12,12 +13,20 @@ from cvcs_fast.ops.backends import LOADERS
 from cvcs_fast.ops.backends.cpu import CpuKernels
 from cvcs_fast.ops.backends.native import load_extension
 
-if "PYTEST_XDIST_WORKER" in os.environ:  # which has a core to itself, as have its subprocesses
-    os.environ["OMP_NUM_THREADS"] = "1"
-    torch.set_num_threads(1)
 GPU = torch.cuda.is_available()
 if not GPU:
     os.environ["TRITON_INTERPRET"] = "1"
+
+
+def pytest_configure(config):
+    if getattr(config.option, "numprocesses", None):  # the workers and their children inherit these
+        os.environ["OMP_NUM_THREADS"] = "1"
+        # Or glibc gives freed tensors back, and they are faulted in again.
+        os.environ["MALLOC_TRIM_THRESHOLD_"] = os.environ["MALLOC_MMAP_THRESHOLD_"] = str(2**28)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the collector need not walk through torch's modules again and again
 
 
 class Backend(NamedTuple):

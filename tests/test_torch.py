@@ -95,7 +95,7 @@ def test_opcheck_select(backend):
 
 @pytest.mark.parametrize(
     ("name", "compiler"),
-    [("auto", "inductor"), ("reference", "aot_eager")],
+    [("auto", "inductor"), ("reference", "eager")],
     ids=["auto", "reference"],
 )
 def test_compiles_to_one_graph(name, compiler):

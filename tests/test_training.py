@@ -183,7 +183,8 @@ def test_a_process_group_that_is_stopped_resumes(undisturbed, tmp_path, number):
     changes = SGD, "run.workers=1"
     ended = in_child(signal_the_group, tmp_path, number, *changes)
     if number == signal.SIGINT:
-        (line,) = ended.stderr.splitlines()
+        plan, line = ended.stderr.splitlines()
+        assert plan == "3 steps of pretraining (pretrain_steps), then 5 of training"
         assert (ended.status, line[-24:]) == (130, "the same command resumes")
     else:
         assert ended.status == -signal.SIGKILL
@@ -270,7 +271,7 @@ def test_a_dead_loader_saves_the_steps_before(undisturbed, tmp_path):
     changes = SGD, "run.workers=1"
     ended = in_child(lose_the_worker, tmp_path, *changes)
     assert (ended.status, saved_step(tmp_path)) == (1, 5)
-    assert ended.stderr.startswith("cvcs-fast train: DataLoader worker")
+    assert ended.stderr.splitlines()[1].startswith("cvcs-fast train: DataLoader worker")
     train(tmp_path, quick(*changes))
     assert model_bytes(tmp_path) == model_bytes(undisturbed(*changes))
 

@@ -25,6 +25,7 @@ class EmulatedKernels(CudaKernels):
 def build(folder):
     """The kernels, compiled into `folder` unless this very source already was."""
     flags = ["-std=c++17", "-O1", "-fPIC", "-fno-strict-aliasing", '-DCVCS_CUDA_BUILD="emulator"']
+    flags.append("-U_FORTIFY_SOURCE")  # which forbids jumps between stacks
     flags += shlex.split(os.environ.get("CXXFLAGS", ""))
     flags += [f"-I{path}" for path in (HERE, CSRC, pybind11.get_include())]
     flags.append(f"-I{sysconfig.get_path('include')}")

@@ -1,4 +1,5 @@
 // The scheduler behind cuda_runtime.h, and the unchanged CUDA sources built on it.
+#include <setjmp.h>
 #include <ucontext.h>
 
 #include <algorithm>
@@ -20,7 +21,8 @@ namespace {
 constexpr char kRunnable = 0, kDone = 'd', kAtBarrier = 't';
 
 struct Fibre {
-  ucontext_t context;
+  jmp_buf resume;  // not a ucontext, each switch of which is a system call
+  bool started;
   char state;  // one of the above, or the kind of warp collective that it waits in
   unsigned mask;
   uint64_t sent, received[32];
@@ -28,23 +30,36 @@ struct Fibre {
 };
 
 Fibre fibres[cvcs::cuda::kMaxThreads];
-ucontext_t scheduler;
+jmp_buf scheduler;
 std::function<void()> body;
 
-void run_fibre() {
-  body();
-  fibres[threadIdx.x].state = kDone;
+void wait() {
+  if (!_setjmp(fibres[threadIdx.x].resume)) _longjmp(scheduler, 1);
 }
 
-void wait() { swapcontext(&fibres[threadIdx.x].context, &scheduler); }
+void run_fibre() {
+  for (;; wait()) {
+    body();
+    fibres[threadIdx.x].state = kDone;
+  }
+}
+
+__attribute__((noinline)) void switch_to(Fibre& fibre) {
+  if (_setjmp(scheduler)) return;
+  if (fibre.started) _longjmp(fibre.resume, 1);
+  fibre.started = true;
+  ucontext_t start;
+  getcontext(&start);
+  start.uc_stack = {fibre.stack, 0, sizeof fibre.stack};
+  start.uc_link = nullptr;
+  makecontext(&start, run_fibre, 0);
+  setcontext(&start);
+}
 
 void run_block(int threads) {
   for (Fibre* fibre = fibres; fibre < fibres + threads; ++fibre) {
-    getcontext(&fibre->context);
-    fibre->context.uc_stack = {fibre->stack, 0, sizeof fibre->stack};
-    fibre->context.uc_link = &scheduler;
+    fibre->started &= fibre->state == kDone;  // one that a fault left waiting starts again
     fibre->state = kRunnable;
-    makecontext(&fibre->context, run_fibre, 0);
   }
   // Always the first thread that can run, so that it gets as far ahead of the others as it may.
   for (int turn = 0; turn < threads;) {
@@ -53,7 +68,7 @@ void run_block(int threads) {
       ++turn;
       continue;
     }
-    swapcontext(&scheduler, &fibres[threadIdx.x].context);
+    switch_to(fibres[threadIdx.x]);
     turn = fibres[threadIdx.x].state == kRunnable ? 0 : turn + 1;
   }
   if (!std::all_of(fibres, fibres + threads, [](const Fibre& f) { return f.state == kDone; })) {
