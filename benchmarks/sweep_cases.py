@@ -249,7 +249,12 @@ def warp_perspective(inputs):
 
 def warp_reduce(inputs):
     s, maps, M = inputs.setting, inputs.features(), inputs.homographies()
-    reduce = getattr(torch, "amax" if s.reduce == "max" else s.reduce)
+
+    def reduce(stack, axis):
+        # Nearest pixels can tie in half precision, and `amax` would share their gradient out.
+        if s.reduce == "max" and s.mode == "nearest" and s.dtype != real_for(s.dtype):
+            return stack.max(axis).values
+        return getattr(stack, "amax" if s.reduce == "max" else s.reduce)(axis)
 
     def eager():
         stacks = (_kornia(maps.flatten(0, 1), own.flatten(0, 1), s) for own in M.unbind(1))

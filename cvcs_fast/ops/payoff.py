@@ -47,7 +47,7 @@ def kernels_pay(maps: Tensor, cells: int, nearest: bool, tabled: bool) -> bool:
 
     backward = maps.requires_grad and torch.is_grad_enabled()
     work = cells * channels * (_BACKWARD if backward else 1) // (10 if nearest else 1)
-    for places in (cells, pixels)[: 1 + backward]:  # of the result, and of the gradient
+    for places in () if nearest else (cells, pixels)[: 1 + backward]:  # the result, the gradient
         if not _certainly(count * places * channels * maps.element_size() < _FRESH_BYTES):
             work += places * channels
     return not _certainly(count * (work - cells * _CPU_CELL) <= _CPU_CALL)

@@ -68,7 +68,7 @@ def _may_index_by_nan(input: Tensor, grid: Tensor) -> bool:
     """False if no backward pass can come, or if every coordinate is known to be within _FAR."""
     if type(grid) not in _PLAIN_TENSORS or torch._C._are_functorch_transforms_active():
         return True  # neither its values nor its need of a gradient can be seen
-    if not (input.requires_grad or grid.requires_grad):
+    if not (torch.is_grad_enabled() and (input.requires_grad or grid.requires_grad)):
         return False
     # The scan takes a fifth of the time of any op, which counts in a tiny call.
     if (
