@@ -10,7 +10,7 @@ from .kernels import BackendUnavailable
 from .native import NativeKernels, load_extension
 
 # What going through a channels-last copy costs, in bilinear samples of a planar map.
-_PER_CELL, _PER_COPIED_VALUE = 12, 0.2
+_PER_CELL, _PER_COPIED_VALUE = 18, 0.2
 
 
 class CpuKernels(NativeKernels):
