@@ -47,12 +47,15 @@ scenes = data.generate_scenes(1, "test", settings="tiny")
 print(engine.evaluate(model, scenes, draws=1, device="cpu")["samples"])
 """
 ONE_DIES = """
-import pytest, runs
+import pytest, runs, time
 engine.pictures = Mock()
 if rank == 1:
     runs.before_update(pytest.MonkeyPatch(), 6, lambda: os.kill(os.getpid(), signal.SIGKILL))
 sys.argv[1:] = {command!r}
-runpy.run_module("cvcs_fast", run_name="__main__")
+try:
+    runpy.run_module("cvcs_fast", run_name="__main__")
+finally:
+    time.sleep(3)  # of two ranks that end between its polls, torchrun names only one
 """
 
 
