@@ -47,7 +47,7 @@ def ours(device, views=5, compiled=False, merge_patches=False, **settings):
     return partial(step, model, lambda: objective([batch], [0])[0], device)
 
 
-def plain(device, views=5, compiled=True):
+def plain(device, views=5):
     """The same layers around `F.grid_sample`, with the geometry and the noise made beforehand."""
     model, batch = make_model(device), draw(device, views)
     pictures = model.normalise(batch.images[0])
@@ -63,7 +63,7 @@ def plain(device, views=5, compiled=True):
         density = model.decoder(fused.contiguous(memory_format=torch.channels_last))
         return ((density - batch.density[0]) * batch.counted[0] * 100).square().mean()
 
-    return partial(step, model, torch.compile(loss, dynamic=False) if compiled else loss, device)
+    return partial(step, model, torch.compile(loss, dynamic=False), device)
 
 
 def convolutions(device, compiled):

@@ -90,9 +90,9 @@ class Contest:
             for plane, grid in enumerate(grids)
         ]
 
-    def by_warp_reduce(self, **settings):
+    def by_warp_reduce(self):
         views = self.src.unflatten(0, (self.shape.batch, self.shape.views))
-        settings |= {"reduce": self.shape.reduce, "weights": self.weights}
+        settings = {"reduce": self.shape.reduce, "weights": self.weights}
         return [cf.warp_reduce(views, self.M, self.shape.dsize, **settings)]
 
     def _reduce(self, warped, plane):

@@ -5,6 +5,8 @@ import dataclasses
 import json
 import sys
 
+from .options import add_device
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -20,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="cuda, triton or cpu; default: each that can run",
     )
-    add("--device", help="cpu, cuda or cuda:N; default: the GPU, if there is one")
+    add_device(parser)
     add("--dtype", choices=["float32", "float16", "bfloat16"], help="default: bfloat16 on a GPU")
     add("--nchw", action="store_true", help="give our op NCHW features, not channels-last ones")
     add("--eager", action="store_true", help="skip the torch.compile peers, which take minutes")
@@ -35,8 +37,8 @@ def run(options: argparse.Namespace) -> None:
     from ..bench.compare import compare
     from ..bench.workloads import WORKLOADS
     from ..ops.backends import available_backends, resolve_backend
-    from ..ops.problem import check_choice
     from ..runtime.devices import choose_device
+    from ..runtime.errors import check_choice
 
     device = choose_device(options.device)
     workloads = options.workload or report.default_workloads(device)

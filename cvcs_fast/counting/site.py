@@ -11,6 +11,7 @@ from ..data.scene import Image, Source, UnreadableFrame
 from ..geometry import Cameras
 from ..geometry.arrays import ArrayLike, as_float64, require_finite
 from ..ops.problem import MAX_VIEWS
+from ..runtime.errors import blaming
 
 
 class _Live(Source):
@@ -48,12 +49,10 @@ def describe_site(
         raise ValueError(f"area must be x_min, y_min, x_max, y_max, got {area!r}")
     ground, polygons = Area(*map(float, area)), {}
     for name, corners in zones.items():
-        try:
+        with blaming(f"zone {name!r}"):
             polygons[name] = as_float64("corners", corners, 2).reshape(-1, 2)
             require_finite(corners=polygons[name])
             check_zone(polygons[name], ground)
-        except ValueError as error:
-            raise ValueError(f"zone {name!r}: {error}") from error
     masks = [None] * len(cameras) if masks is None else masks
     kept = [None if mask is None else np.asarray(mask) != 0 for mask in masks]
     if len(kept) != len(cameras) or any(m is not None and m.ndim != 2 for m in kept):

@@ -15,7 +15,7 @@ from pydantic import (
 )
 
 from ..geometry.arrays import MAX_SIDE
-from .sections import MAX_YAML_BYTES, Section, parse_yaml, validated
+from .sections import Section, read_yaml, validated
 
 MAX_CAMERAS = 1000
 MAX_CORNERS = 2000  # of a zone, whose edges are checked in pairs
@@ -125,5 +125,4 @@ class SceneSection(Section):
 
 def read_sections(path: Path) -> SceneSection:
     """Raises a ValueError of one line that names the field, or the line, at fault."""
-    with path.open("rb") as file:
-        return validated(SceneSection, parse_yaml(file.read(MAX_YAML_BYTES + 1)))
+    return validated(SceneSection, read_yaml(path))

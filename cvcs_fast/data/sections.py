@@ -10,6 +10,8 @@ from typing import Any, TypeVar
 import yaml
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator, model_validator
 
+from ..runtime.files import File
+
 Model = TypeVar("Model", bound=BaseModel)
 
 MAX_YAML_BYTES = 4 * 2**20
@@ -121,6 +123,11 @@ def parse_yaml(text: str | bytes) -> Any:
         raise ValueError(
             "must be YAML, saved as UTF-8 text; a video or picture is named in a scene file"
         ) from error
+
+
+def read_yaml(file: File) -> Any:
+    with open(file, "rb") as stream:
+        return parse_yaml(stream.read(MAX_YAML_BYTES + 1))  # enough to tell that it is too long
 
 
 def validated(model: type[Model], fields: Any) -> Model:

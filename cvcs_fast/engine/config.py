@@ -12,11 +12,11 @@ from pydantic import Field, field_validator, model_validator
 from ..data import Augmentation, Sampling, synth
 from ..data.area import MAX_CELLS
 from ..data.augmentation import NO_AUGMENTATION
-from ..data.sections import MAX_YAML_BYTES, Section, parse_yaml, validated
+from ..data.sections import Section, parse_yaml, read_yaml, validated
 from ..models import ModelConfig
 from ..models.config import SMALLEST_SIDE
-from ..ops.problem import MAX_VIEWS, check_choice
-from ..runtime.errors import blaming
+from ..ops.problem import MAX_VIEWS
+from ..runtime.errors import blaming, check_choice
 from ..runtime.files import File
 from ..runtime.limits import MOST_DRAWS, require_few_pixels
 from .sampling import sampling_for
@@ -185,10 +185,8 @@ def _merged(base: Any, changes: Any) -> Any:
 def _nested(override: str) -> dict[str, Any]:
     if not (match := re.fullmatch(r"\s*([\w.]+)\s*=(.+)", override, re.S)):
         raise ValueError(f"an override must look like model.noise=E, got {override!r}")
-    try:
+    with blaming(match[1]):
         value = parse_yaml(match[2])
-    except ValueError as error:
-        raise ValueError(f"{match[1]}: {error}") from error
     for key in reversed(match[1].split(".")):
         value = {key: value}
     return value
@@ -223,8 +221,8 @@ def load_adapt_config(
 def _read(file: File | None) -> dict[str, Any]:
     if file is None:
         return {}
-    with blaming(file), open(file, "rb") as stream:
-        own = parse_yaml(stream.read(MAX_YAML_BYTES + 1))
+    with blaming(file):
+        own = read_yaml(file)
         if not isinstance(own, dict):
             raise ValueError("is empty" if own is None else "must be `key: value` pairs")
     return own
@@ -233,7 +231,7 @@ def _read(file: File | None) -> dict[str, Any]:
 def _layered(
     kind: type[Config], preset: Path, file: File | None, own: Any, layers: list[dict[str, Any]]
 ) -> Config:
-    fields = parse_yaml(preset.read_bytes())
+    fields = read_yaml(preset)
     for layer in own, *layers:
         fields = _merged(fields, layer)
     try:

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from ..geometry.arrays import as_size
-from ..ops.problem import MAX_VIEWS, check_choice
+from ..ops.problem import MAX_VIEWS
+from ..runtime.errors import check_choice
 
 Selection = Literal["none", "raw", "conv1", "conv3"]
 Noise = Literal["none", "A", "B", "C", "D", "E", "F", "G"]

@@ -14,7 +14,7 @@ from .problem import Problem
 def fuse(problem: Problem, backend: str, lenses: Collection[int] = ()) -> Tensor:
     """`lenses` are those that the cameras may have."""
     problem = _differentiable(problem, lenses)
-    training = _needs_grad(problem.features, problem.coordinates, problem.scores, problem.weights)
+    training = needs_grad(problem.features, problem.coordinates, problem.scores, problem.weights)
     if are_plain(problem):
         return library.eager_fuse(training, *problem, backend, training)[0]
     return library.fuse(*problem, backend, training)[0]
@@ -25,7 +25,7 @@ def select(problem: Problem, backend: str, lenses: Collection[int]) -> Tensor:
     geometry = problem.coordinates, problem.basis, problem.height, problem.width
     arguments = problem.scores, *geometry, problem.view_mask, backend
     if are_plain(arguments):
-        return library.eager_select(_needs_grad(problem.scores, problem.coordinates), *arguments)
+        return library.eager_select(needs_grad(problem.scores, problem.coordinates), *arguments)
     return library.select(*arguments)
 
 
@@ -34,10 +34,10 @@ def _differentiable(problem: Problem, lenses: Collection[int]) -> Problem:
         raise NotImplementedError(
             'cvcs_fast kernels have no forward-mode derivative; use backend="reference"'
         )
-    if not problem.is_tabled and _needs_grad(problem.coordinates, problem.basis):
+    if not problem.is_tabled and needs_grad(problem.coordinates, problem.basis):
         return as_table(problem.check(), lenses)
     return problem
 
 
-def _needs_grad(*tensors: Tensor | None) -> bool:
+def needs_grad(*tensors: Tensor | None) -> bool:
     return torch.is_grad_enabled() and library.requires_grad(*tensors)

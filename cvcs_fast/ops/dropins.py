@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from ..geometry.arrays import Size, as_size
+from ..runtime.errors import check_choice
 from . import dispatch, payoff, plain
 from .backends import choose_backend
 from .modes import has_tangent
@@ -12,7 +13,6 @@ from .problem import (
     MODES,
     PADDINGS,
     Problem,
-    check_choice,
     check_maps,
     check_operand,
     check_reduce,
@@ -178,7 +178,7 @@ def _one_view(
 
 def _warp(problem: Problem, backend: str, reduces: bool) -> Tensor:
     M, cells = problem.coordinates, problem.planes * problem.height * problem.width
-    tabled = M.requires_grad and torch.is_grad_enabled()
+    tabled = dispatch.needs_grad(M)
     backend = _choose(backend, problem.features, cells, problem.mode, tabled, M, problem.weights)
     if backend == "reference" or problem.mode not in MODES:
         return plain.warp(problem, reduces)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ..geometry.arrays import MAX_SIDE
 from ..geometry.table import COLUMNS
+from ..runtime.errors import check_choice
 
 # In the order of the enums in csrc/problem.h.
 DTYPES = (torch.float32, torch.float16, torch.bfloat16, torch.float64)
@@ -19,11 +20,6 @@ SOURCES = ("cameras", "fractions", "homographies", "pixels", "normalised")
 MODES = ("bilinear", "nearest")
 UNSEEN = -2  # the x of a position at which a view reads no features
 MAX_VIEWS = 255  # the winning view of each output value is kept in a byte
-
-
-def check_choice(name: str, value: str, allowed: Sequence[str]) -> None:
-    if value not in allowed:
-        raise ValueError(f"{name} must be one of {allowed}, got {value!r}")
 
 
 def check_reduce(reduce: str) -> None:

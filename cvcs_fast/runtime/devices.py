@@ -5,6 +5,8 @@ import re
 
 import torch
 
+from .errors import check_choice
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
@@ -26,8 +28,7 @@ def choose_device(name: str | None) -> torch.device:
 
 def precision_on(device: torch.device, name: str) -> torch.dtype:
     """The dtype of that name; for "auto", the quickest that is safe there."""
-    if name not in (names := ("auto", "float32", "bfloat16", "float16")):
-        raise ValueError(f"precision must be one of {names}, got {name!r}")
+    check_choice("precision", name, ("auto", "float32", "bfloat16", "float16"))
     if name != "auto":
         return getattr(torch, name)
     if device.type == "cpu":

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import torch
 
-from ..problem import check_choice
+from ...runtime.errors import check_choice
 from .cpu import load_cpu
 from .cuda import load_cuda
 from .kernels import BackendUnavailable, Kernels

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..problem import Problem, is_planar
+from ..problem import Problem
 from .kernels import BackendUnavailable
 from .native import NativeKernels, load_extension
 
@@ -30,7 +30,7 @@ class CpuKernels(NativeKernels):
 
     def reads_in_place(self, problem: Problem) -> bool:
         """Planar maps are read a channel at a time, which pays if those or the cells are few."""
-        if not is_planar(problem.features):
+        if super().reads_in_place(problem):
             return True
         channels, height, width = problem.features.shape[2:]
         cells = problem.planes * problem.height * problem.width
